@@ -1,0 +1,214 @@
+//! The command line.
+
+mod generate;
+mod score;
+
+use crate::comm::{Comm, launch};
+use crate::config::{self, Config};
+use crate::error::{Context, Error, Result, refuse};
+use crate::pipeline;
+use crate::report::Report;
+use crate::summary::Summary;
+use crate::timing::Clock;
+use clap::{Args, Parser, Subcommand};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use toml::{Table, Value};
+
+/// Spectral ensemble clustering of very large matrices on MPI.
+#[derive(Parser)]
+#[command(
+    version,
+    args_conflicts_with_subcommands = true,
+    subcommand_negates_reqs = true,
+    arg_required_else_help = true
+)]
+#[command(
+    after_help = "Examples:\n  mpirun -n 48 srec-mpi config.toml\n  srec-mpi data.h5 -k 10 -o result.h5"
+)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    job: Job,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Label new rows with the model in an earlier result
+    Predict {
+        /// The result that holds the model
+        result: PathBuf,
+        /// The data to label
+        #[arg(required = true, value_name = "DATA")]
+        files: Vec<PathBuf>,
+        #[command(flatten)]
+        options: Options,
+    },
+    /// Write a labelled test set to /X and /y of an HDF5 file
+    Generate(generate::Generate),
+    /// Compare two labellings by NMI, ARI, ACC and purity
+    Score(score::Score),
+    /// Draw an HTML page about a result
+    Report {
+        result: PathBuf,
+        /// Where the page goes [default: the result's name, ending in .html]
+        #[arg(short, long, value_name = "FILE")]
+        output: Option<PathBuf>,
+    },
+}
+
+#[derive(Args)]
+struct Job {
+    /// A config (.toml), or data files to cluster with the default settings
+    #[arg(required = true, value_name = "CONFIG|DATA")]
+    files: Vec<PathBuf>,
+    /// The number of clusters, a list such as 5,10,20, or auto [default: auto]
+    #[arg(short)]
+    k: Option<String>,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Args)]
+struct Options {
+    /// Where the result goes [default: result.h5]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Set a config key, as in --set cluster.preset=paper
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+    /// Print the summary as JSON
+    #[arg(long)]
+    json: bool,
+    /// Print no progress
+    #[arg(short, long)]
+    quiet: bool,
+}
+
+/// Runs the program, and returns its exit code.
+pub fn main() -> std::process::ExitCode {
+    crate::linalg::use_one_thread();
+    // Without a handler the job still ends; it only leaves its temporary file behind.
+    let _ = ctrlc::set_handler(|| {
+        crate::io::output::discard_unfinished();
+        signal_exit()
+    });
+    let run = |comm: &Comm| match Arguments::try_parse() {
+        Ok(arguments) => arguments.run(comm),
+        Err(usage) if usage.use_stderr() => {
+            Err(Error::Input(usage.to_string().trim_start_matches("error: ").trim_end().into()))
+        }
+        Err(help) => comm.on_root(|| print(help.to_string().trim_end())),
+    };
+    launch(run, crate::io::output::discard_unfinished).into()
+}
+
+/// Ends the process from the signal thread, without the libraries' exit handlers, which would
+/// race with the main thread.
+fn signal_exit() {
+    let _ = rustix::process::kill_process(rustix::process::getpid(), rustix::process::Signal::KILL);
+}
+
+impl Arguments {
+    fn run(self, comm: &Comm) -> Result<()> {
+        match self.command {
+            None => {
+                let config = comm.agree(self.job.config())?;
+                self.job.options.show(comm, |clock| pipeline::run(comm, &config, clock))
+            }
+            Some(Command::Predict { result, files, options }) => {
+                let applies = |key: &str| {
+                    ["input.", "output.path", "output.report"]
+                        .iter()
+                        .any(|start| key.starts_with(start))
+                };
+                if let Some(key) = options.set.iter().find(|key| !applies(key)) {
+                    refuse!(
+                        "--set {key} has no effect on a fitted model; predict takes only input.*, output.path and output.report"
+                    );
+                }
+                let config = comm.agree(options.config(&files, Vec::new()))?;
+                options.show(comm, |clock| pipeline::predict(comm, &result, &config, clock))
+            }
+            Some(Command::Generate(generate)) => comm.on_root(|| generate.run()),
+            Some(Command::Score(score)) => score.run(comm),
+            Some(Command::Report { result, output }) => comm.on_root(|| {
+                let page = output.unwrap_or_else(|| result.with_extension("html"));
+                Report::claim(&page, [result.as_path()])?.write(&result)?;
+                print(format!("wrote {}", page.display()))
+            }),
+        }
+    }
+}
+
+impl Job {
+    fn config(&self) -> Result<Config> {
+        let list = |k: &String| {
+            if k.contains(',') && !k.starts_with('[') { format!("[{k}]") } else { k.clone() }
+        };
+        self.options
+            .config(&self.files, self.k.iter().map(|k| format!("cluster.k={}", list(k))).collect())
+    }
+}
+
+impl Options {
+    /// Paths in a config file start at its folder, and paths on the command line at the current one.
+    fn config(&self, files: &[PathBuf], mut overrides: Vec<String>) -> Result<Config> {
+        let text = |path: &Path| match path.to_str() {
+            Some(path) => Ok(Value::from(path)),
+            None => refuse!("the path {} is not valid UTF-8; rename it", path.display()),
+        };
+        let is_config = |file: &PathBuf| {
+            file.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("toml"))
+        };
+        let mut table = Table::new();
+        match files {
+            [file] if is_config(file) => table = config::read_table(file)?,
+            _ if files.iter().any(is_config) => refuse!(
+                "give one config, or data files, but not both; --set input.path=FILE changes a config's input"
+            ),
+            [file] => config::set(&mut table, "input.path", text(file)?)?,
+            _ => config::set(
+                &mut table,
+                "input.path",
+                Value::Array(files.iter().map(|file| text(file)).collect::<Result<_>>()?),
+            )?,
+        }
+        overrides.splice(..0, self.set.iter().cloned());
+        overrides.extend(
+            self.output.as_deref().map(text).transpose()?.map(|path| format!("output.path={path}")),
+        );
+        Config::from_table(table, &overrides)
+    }
+
+    /// Collective. Runs `job` with progress, and prints its summary.
+    fn show(&self, comm: &Comm, job: impl FnOnce(Clock) -> Result<Option<Summary>>) -> Result<()> {
+        let verbose = comm.is_root() && !self.quiet;
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        if verbose && comm.size() == 1 && cores > 1 {
+            eprintln!(
+                "running on one core; to use all {cores}, start with: mpirun -n {cores} srec-mpi ..."
+            );
+        }
+        let summary = job(Clock::new(verbose))?;
+        comm.on_root(|| {
+            let summary = summary.expect("the root has the summary");
+            summary
+                .fit
+                .iter()
+                .flat_map(|fit| fit.warnings())
+                .for_each(|warning| eprintln!("warning: {warning}"));
+            print_either(&summary, self.json)
+        })
+    }
+}
+
+fn print_either(value: &(impl serde::Serialize + std::fmt::Display), json: bool) -> Result<()> {
+    if json { print(serde_json::to_string(value).expect("plain data")) } else { print(value) }
+}
+
+/// Unlike `println!`, this does not panic on a closed pipe.
+fn print(text: impl std::fmt::Display) -> Result<()> {
+    writeln!(std::io::stdout(), "{text}").or_failure(|| "cannot write to standard output".into())
+}

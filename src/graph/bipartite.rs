@@ -1,0 +1,195 @@
+//! The matrix B of the papers, with a fixed number of entries in each row, and its products.
+
+use crate::comm::Comm;
+use crate::distance::RowSlices;
+use crate::linalg::Sparse;
+use crate::search::group_by_key;
+use ndarray::{Array2, ArrayRef2};
+
+/// This rank's rows of B.
+#[derive(Clone)]
+pub struct Bipartite {
+    /// rows × entries
+    pub column: Array2<u32>,
+    /// rows × entries, each at most 1
+    pub weight: Array2<f32>,
+    pub columns: usize,
+    /// How many equal rows each row stands for; without it, one.
+    pub copies: Option<Vec<f64>>,
+}
+
+impl Bipartite {
+    pub fn rows(&self) -> usize {
+        self.column.nrows()
+    }
+
+    /// Collective. E = Bᵀ D⁻¹ B on the root, where D holds B's row sums.
+    pub(super) fn affinity(&self, comm: &Comm) -> Option<Sparse<f64>> {
+        let rows = self.copies.as_ref().map_or(self.rows(), |c| c.iter().sum::<f64>() as usize);
+        // The finest fixed point whose products cannot overflow when summed over all rows.
+        let unit = (1_u64 << ((62 - comm.total(rows).max(1).ilog2()) / 2)) as f32;
+        let mut steps = Array2::zeros(self.weight.dim());
+        for (steps, weights) in steps.each_mut().zip(self.weight.each()) {
+            let scale = unit / weights.iter().sum::<f32>().sqrt();
+            steps
+                .iter_mut()
+                .zip(weights)
+                .for_each(|(step, weight)| *step = (weight * scale) as u32);
+        }
+        let side = Side { column: &self.column, steps: Some(&steps), columns: self.columns };
+        let product = cross(comm, side, side, self.copies.as_deref())?;
+        Some(product.map(|&sum| sum as f64 / f64::from(unit).powi(2)))
+    }
+
+    /// Collective. On the root, adds how strongly each pair of labels is linked by a step from a
+    /// row to a column and back. The amounts are whole numbers, so they sum exactly.
+    pub fn add_links(&self, comm: &Comm, labels: &ArrayRef2<u32>, links: &mut Array2<f64>) {
+        let steps = self.weight.mapv(|weight| (weight * 65536.0) as u32);
+        let own = Side { column: &self.column, steps: Some(&steps), columns: self.columns };
+        let mass =
+            cross(comm, own, Side { column: labels, steps: None, columns: links.nrows() }, None);
+        for column in mass.iter().flat_map(|mass| mass.outer_iterator()) {
+            let total = column.data().iter().sum::<u64>() as f64;
+            for (a, &from) in column.iter() {
+                column.iter().for_each(|(b, &to)| {
+                    links[[a, b]] += (from as f64 * to as f64 / total).round()
+                });
+            }
+        }
+    }
+}
+
+/// Collective. Gives each (column, row's label) pair that occurs a column of its own.
+/// Returns the pairs, in the new columns' order.
+pub fn split_by_label(
+    comm: &Comm,
+    column: &mut Array2<u32>,
+    columns: usize,
+    labels: &[u32],
+    k: usize,
+) -> Vec<(u32, u32)> {
+    let counts = cross_counts(
+        comm,
+        (column, columns),
+        (&crate::distance::matrix(labels.to_vec(), 1), k),
+        None,
+    );
+    let counts = comm.on_root(|| counts.expect("the root has the counts"));
+    for (row, &label) in column.each_mut().zip(labels) {
+        row.iter_mut().for_each(|c| {
+            *c = counts.nnz_index(*c as usize, label as usize).expect("counted").0 as u32
+        });
+    }
+    counts.iter().map(|(_, pair)| pair).collect()
+}
+
+/// Collective. On the root, how many rows have both left column i and right column j.
+pub fn cross_counts(
+    comm: &Comm,
+    (left, left_columns): (&ArrayRef2<u32>, usize),
+    (right, right_columns): (&ArrayRef2<u32>, usize),
+    copies: Option<&[f64]>,
+) -> Option<Sparse<u64>> {
+    let left = Side { column: left, steps: None, columns: left_columns };
+    cross(comm, left, Side { column: right, steps: None, columns: right_columns }, copies)
+}
+
+/// A sparse matrix of whole numbers; without `steps`, of ones.
+#[derive(Clone, Copy)]
+struct Side<'a> {
+    column: &'a ArrayRef2<u32>,
+    steps: Option<&'a ArrayRef2<u32>>,
+    columns: usize,
+}
+
+/// Leftᵀ · right over all ranks' rows, on the root. Integers make the sum exact in any order.
+fn cross(comm: &Comm, left: Side, right: Side, copies: Option<&[f64]>) -> Option<Sparse<u64>> {
+    let (entries, groups) = group_by_key(left.column.flat(), left.columns);
+    let (left_width, width) = (left.column.ncols() as u32, right.column.ncols());
+    let (left_steps, right_steps) = (left.steps.map(|s| s.flat()), right.steps.map(|s| s.flat()));
+    let right_columns = right.column.flat();
+    let mut builder = RowBuilder::new(right.columns);
+    for group in groups {
+        for &entry in &entries[group] {
+            let row = (entry / left_width) as usize;
+            let factor = u64::from(left_steps.map_or(1, |steps| steps[entry as usize]))
+                * copies.map_or(1, |copies| copies[row] as u64);
+            let span = row * width..(row + 1) * width;
+            for (at, &column) in span.clone().zip(&right_columns[span]) {
+                builder.add(column, factor * u64::from(right_steps.map_or(1, |steps| steps[at])));
+            }
+        }
+        builder.end_row();
+    }
+    sum_on_root(comm, builder.finish())
+}
+
+fn sum_on_root(comm: &Comm, own: Sparse<u64>) -> Option<Sparse<u64>> {
+    if comm.size() == 1 {
+        return Some(own);
+    }
+    // Each rank sums one band of rows, so the root receives every entry once.
+    let triples = |matrix: &Sparse<u64>| -> Vec<[u64; 2]> {
+        matrix.iter().map(|(&sum, (i, j))| [u64::from(i) << 32 | u64::from(j), sum]).collect()
+    };
+    let collect = |triples: Vec<[u64; 2]>| {
+        let rows: Vec<u32> = triples.iter().map(|triple| (triple[0] >> 32) as u32).collect();
+        let (order, groups) = group_by_key(&rows, own.rows());
+        let mut builder = RowBuilder::new(own.cols());
+        for group in groups {
+            order[group]
+                .iter()
+                .map(|&at| triples[at as usize])
+                .for_each(|t| builder.add(t[0] as u32, t[1]));
+            builder.end_row();
+        }
+        builder.finish()
+    };
+    let band =
+        collect(comm.route(triples(&own), |t| (t[0] >> 32) as usize * comm.size() / own.rows()));
+    let all = comm.gather(&triples(&band));
+    comm.is_root().then(|| collect(all))
+}
+
+/// Builds a sparse matrix row by row, summing entries that meet.
+struct RowBuilder {
+    sums: Vec<u64>,
+    /// The open row's columns are `touched[..open]`; one spare slot lets `add` skip a branch.
+    touched: Vec<u32>,
+    open: usize,
+    starts: Vec<usize>,
+    columns: Vec<u32>,
+    values: Vec<u64>,
+}
+
+impl RowBuilder {
+    fn new(columns: usize) -> Self {
+        let (sums, touched) = (vec![0; columns], vec![0; columns + 1]);
+        Self { sums, touched, open: 0, starts: vec![0], columns: Vec::new(), values: Vec::new() }
+    }
+
+    #[inline(always)]
+    fn add(&mut self, column: u32, value: u64) {
+        let sum = &mut self.sums[column as usize];
+        self.touched[self.open] = column;
+        self.open += usize::from((*sum == 0) & (value != 0));
+        *sum += value;
+    }
+
+    fn end_row(&mut self) {
+        let touched = &mut self.touched[..std::mem::take(&mut self.open)];
+        touched.sort_unstable();
+        self.columns.extend_from_slice(touched);
+        self.values.extend(touched.iter().map(|&c| std::mem::take(&mut self.sums[c as usize])));
+        self.starts.push(self.columns.len());
+    }
+
+    fn finish(self) -> Sparse<u64> {
+        Sparse::new(
+            (self.starts.len() - 1, self.sums.len()),
+            self.starts,
+            self.columns,
+            self.values,
+        )
+    }
+}

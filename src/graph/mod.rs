@@ -1,0 +1,23 @@
+//! Graphs between rows and anchors, and their cuts.
+
+mod bipartite;
+mod kernel;
+mod pieces;
+mod spectrum;
+mod transfer_cut;
+
+pub use bipartite::{Bipartite, cross_counts, split_by_label};
+pub use kernel::Kernel;
+pub use pieces::{Pieces, join_nearest};
+pub use spectrum::Spectrum;
+pub use transfer_cut::{Cut, Embedding};
+
+/// Renumbers `keys` as 0, 1, … in order of first appearance. Returns how many there are.
+pub fn renumber(keys: &mut [u32]) -> usize {
+    let mut numbers = rustc_hash::FxHashMap::default();
+    for key in keys {
+        let next = numbers.len() as u32;
+        *key = *numbers.entry(*key).or_insert(next);
+    }
+    numbers.len()
+}

@@ -1,0 +1,188 @@
+//! The transfer cut (Li, Wu and Chang 2012): from the columns' eigenvectors to the rows' clusters.
+
+use super::{Bipartite, Spectrum};
+use crate::comm::Comm;
+use crate::distance::{RowSlices, arg_max};
+use crate::kmeans::{Effort, Points};
+use crate::linalg::vectorized;
+use crate::rng::Seed;
+use crate::search::Search;
+use ndarray::{Array2, s};
+
+/// The form of the rows' embedding.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Embedding {
+    /// Each row scaled to length 1, as in SRC and SREC.
+    Directions,
+    /// The full graph's eigenvectors, which are FCAPBK's left singular vectors.
+    Singular,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Cut {
+    pub k: usize,
+    pub embedding: Embedding,
+    /// For k-means on the columns, which are few and include every small group.
+    pub effort: Effort,
+    /// How many of this rank's first rows then refine the centres; `None` on all ranks to skip.
+    pub refining_rows: Option<usize>,
+}
+
+impl Cut {
+    /// Collective. This rank's rows' clusters: the components if there are `k` or more,
+    /// and otherwise at most `k`.
+    pub fn labels(
+        &self,
+        comm: &Comm,
+        graph: &Bipartite,
+        spectrum: &Spectrum,
+        seed: Seed,
+    ) -> Vec<u32> {
+        if spectrum.components >= self.k {
+            let rows = graph.column.each().zip(graph.weight.each());
+            return rows.map(|(c, w)| spectrum.component[c[arg_max(w)] as usize]).collect();
+        }
+        let mut columns = self.leading(spectrum);
+        self.finish(&mut columns);
+        let weights = column_weights(spectrum, self.k);
+        let columns = Points::new(&Search::Exhaustive, columns.view(), Some(&weights));
+        let mut centres = columns.best_centres(comm, self.k, self.effort, seed);
+        if let Some(count) = self.refining_rows {
+            let rows = self.embed(graph, spectrum, &(0..count).collect::<Vec<_>>());
+            let copies = graph.copies.as_ref().map(|copies| &copies[..count]);
+            let rows = Points::new(&Search::Exhaustive, rows.view(), copies);
+            centres = rows.refine(comm, centres, self.effort.iterations);
+        }
+
+        // A row lies among its columns, so only rows whose columns disagree need embedding.
+        let nearest = columns.queries.nearest(&centres, 1).index;
+        let label_of = |column: &u32| nearest.flat()[*column as usize];
+        let mut labels: Vec<u32> = graph.column.each().map(|row| label_of(&row[0])).collect();
+        let disputed =
+            |&row: &usize| graph.column.at(row).iter().any(|c| label_of(c) != labels[row]);
+        let disputed: Vec<usize> = (0..graph.rows()).filter(disputed).collect();
+        for rows in disputed.chunks(2048) {
+            let found = Search::Exhaustive.nearest(&self.embed(graph, spectrum, rows), &centres, 1);
+            rows.iter().zip(&found.index).for_each(|(&row, &label)| labels[row] = label);
+        }
+        labels
+    }
+
+    fn leading(&self, spectrum: &Spectrum) -> Array2<f32> {
+        let count = self.k.min(spectrum.values.len());
+        spectrum.vectors.slice(s![.., ..count]).as_standard_layout().into_owned()
+    }
+
+    /// The embedding of the given local rows: D⁻¹ B v, scaled as `self.embedding` says.
+    pub fn embed(&self, graph: &Bipartite, spectrum: &Spectrum, rows: &[usize]) -> Array2<f32> {
+        if spectrum.values.is_empty() {
+            // The components' indicators are then eigenvectors.
+            let component =
+                |row: usize| spectrum.component[graph.column[[rows[row], 0]] as usize] as usize;
+            let shape = (rows.len(), spectrum.components);
+            return Array2::from_shape_fn(shape, |(row, column)| {
+                f32::from(component(row) == column)
+            });
+        }
+        let mut embedded = Array2::zeros((rows.len(), self.k.min(spectrum.values.len())));
+        vectorized(
+            #[inline(always)]
+            || {
+                for (out, &row) in embedded.each_mut().zip(rows) {
+                    let weights = graph.weight.at(row);
+                    let total: f32 = weights.iter().sum();
+                    for (&column, weight) in graph.column.at(row).iter().zip(weights) {
+                        let (vector, share) =
+                            (spectrum.vectors.at(column as usize), weight / total);
+                        out.iter_mut().zip(vector).for_each(|(out, value)| *out += share * value);
+                    }
+                }
+            },
+        );
+        if self.embedding == Embedding::Singular {
+            // 1 − γ = √(1 − λ). Where that is zero, so is B v.
+            for (mut vector, value) in embedded.columns_mut().into_iter().zip(&spectrum.values) {
+                vector /= (1.0 - value).max(1e-6).sqrt() as f32;
+            }
+        }
+        self.finish(&mut embedded);
+        embedded
+    }
+
+    fn finish(&self, embedded: &mut Array2<f32>) {
+        if self.embedding == Embedding::Directions {
+            for mut row in embedded.rows_mut() {
+                row *= row.iter().map(|value| value * value).sum::<f32>().max(1e-30).sqrt().recip();
+            }
+        }
+    }
+}
+
+/// Degrees as whole numbers. A small component is lifted, so that k-means cannot pass it over.
+fn column_weights(spectrum: &Spectrum, k: usize) -> Vec<f64> {
+    let columns = || spectrum.component.iter().map(|&c| c as usize).zip(&spectrum.degree);
+    let mut volume = vec![0.0; spectrum.components];
+    columns().for_each(|(component, degree)| volume[component] += degree);
+    let total: f64 = volume.iter().sum();
+    let weight = |(component, degree): (usize, &f64)| {
+        (degree / total.min(volume[component] * k as f64) * f64::from(1 << 24)).ceil()
+    };
+    columns().map(weight).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::graph::Kernel;
+    use crate::rng::normal_rows;
+    use ndarray::{Axis, concatenate};
+    use ndarray_linalg::{Eigh, SVD, UPLO};
+
+    /// A graph, its dense B, and the rows' embedding. Few anchors take the dense solver.
+    fn embedded(kernel: Kernel, anchors: usize, k: usize) -> (Array2<f64>, Spectrum, Array2<f64>) {
+        let rows = normal_rows(500, 2, anchors as u64);
+        let comm = Comm::solo();
+        let graph = kernel.link(&comm, &Search::Leaves.queries(&rows), &rows.part(0..anchors), 6);
+        let mut dense = Array2::zeros((500, anchors));
+        for ((row, entry), &column) in graph.column.indexed_iter() {
+            dense[[row, column as usize]] = f64::from(graph.weight[[row, entry]]);
+        }
+        let spectrum = Spectrum::of(&comm, &graph, k, 1e-6, Seed(0));
+        let effort = Effort { restarts: 1, iterations: 1 };
+        let cut = Cut { k, embedding: Embedding::Singular, effort, refining_rows: None };
+        let embedding = cut.embed(&graph, &spectrum, &(0..500).collect::<Vec<_>>());
+        (dense, spectrum, embedding.mapv(f64::from))
+    }
+
+    fn assert_same_span(a: &Array2<f64>, b: &Array2<f64>) {
+        let error = (a.dot(&a.t()) - b.dot(&b.t())).fold(0.0, |worst: f64, e| worst.max(e.abs()));
+        assert!(error < 2e-4, "projectors differ by {error}");
+    }
+
+    #[test]
+    fn matches_a_dense_solve_of_the_full_bipartite_graph() {
+        for anchors in [30, 240] {
+            let (b, spectrum, embedding) = embedded(Kernel::Local, anchors, 6);
+            let top = concatenate![Axis(1), Array2::zeros((500, 500)), b];
+            let full = concatenate![
+                Axis(0),
+                top,
+                concatenate![Axis(1), b.t(), Array2::zeros((anchors, anchors))]
+            ];
+            let degree = Array2::from_diag(&full.sum_axis(Axis(1)));
+            let (gamma, (vectors, _)) = (&degree - &full, degree).eigh(UPLO::Lower).unwrap();
+            for (lambda, gamma) in spectrum.values.iter().zip(&gamma) {
+                assert!((lambda - gamma * (2.0 - gamma)).abs() < 1e-5);
+            }
+            // Rows and columns each hold half of a full eigenvector's weight.
+            assert_same_span(&embedding, &(&vectors.slice(s![..500, ..6]) * 2.0_f64.sqrt()));
+        }
+    }
+
+    #[test]
+    fn the_kernel_free_embedding_matches_a_dense_svd() {
+        let (h, _, embedding) = embedded(Kernel::Linear, 60, 5);
+        let left = (&h / &h.sum_axis(Axis(0)).mapv(f64::sqrt)).svd(true, false).unwrap().0.unwrap();
+        assert_same_span(&embedding, &left.slice(s![.., ..5]).to_owned());
+    }
+}

@@ -1,0 +1,54 @@
+//! What a read returns.
+
+use ndarray::Array2;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
+/// Row-major values, in the narrowest float type that holds them exactly.
+pub enum Tile {
+    Single(Array2<f32>),
+    Double(Array2<f64>),
+}
+
+/// A tile's number type.
+pub trait Element: Copy + Into<f64> + 'static {
+    /// A NaN of our own that stands for the file's declared fill value.
+    const FILL: Self;
+    fn is_fill(self) -> bool;
+}
+
+impl Element for f32 {
+    const FILL: Self = Self::from_bits(0x7fc5_f111);
+    fn is_fill(self) -> bool {
+        self.to_bits() == Self::FILL.to_bits()
+    }
+}
+
+impl Element for f64 {
+    const FILL: Self = Self::from_bits(0x7ff8_0000_0005_f111);
+    fn is_fill(self) -> bool {
+        self.to_bits() == Self::FILL.to_bits()
+    }
+}
+
+/// One column's values.
+pub enum Cells {
+    Integers(Vec<i64>),
+    Text(Vec<String>),
+}
+
+impl Cells {
+    /// The key of a row with no class: −1, as in our own labels, or empty text.
+    pub const NO_CLASS: i64 = -1;
+
+    /// A number per row that is equal for equal cells, on every rank.
+    pub fn keys(&self) -> std::borrow::Cow<'_, [i64]> {
+        let key = |text: &String| match text.is_empty() {
+            true => Self::NO_CLASS,
+            false => BuildHasherDefault::<DefaultHasher>::default().hash_one(text) as i64,
+        };
+        match self {
+            Self::Integers(values) => values.into(),
+            Self::Text(values) => values.iter().map(key).collect(),
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! The result file. It is built under a temporary name, and renamed only when it is whole.
+//!
+//! Rank 0 lays out the HDF5 file. Per-row datasets are contiguous, so each rank then writes its
+//! own rows straight to their place, and no row passes through rank 0.
+
+mod store;
+
+pub use hdf5::H5Type as Storable;
+pub use store::Store;
+
+use crate::comm::Comm;
+use crate::error::{Context, Result, refuse};
+use bytemuck::Pod;
+use serde::{Deserialize, Serialize};
+use std::fs::File;
+use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use tempfile::TempPath;
+
+/// Ranks write whole blocks of this many rows, so no two share a page of the file. On NFS,
+/// two clients that write one page can undo each other's bytes.
+pub const BLOCK_ROWS: usize = 4096;
+
+/// The files that are still being built.
+static UNFINISHED: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+
+/// Removes the files that are still being built, for a process that is about to die.
+pub fn discard_unfinished() {
+    for path in UNFINISHED.lock().iter().flat_map(|paths| paths.iter()) {
+        let _ = std::fs::remove_file(path);
+    }
+}
+
+/// A file under construction beside its target. Dropping it removes it.
+pub struct Draft {
+    target: PathBuf,
+    temporary: TempPath,
+}
+
+impl Draft {
+    /// Refuses a target that is one of `inputs`, or that exists and fails `is_ours`.
+    pub fn begin<'a>(
+        target: &Path,
+        inputs: impl IntoIterator<Item = &'a Path>,
+        is_ours: impl FnOnce(&Path) -> bool,
+    ) -> Result<Self> {
+        let name = target.display();
+        if let Ok(existing) = target.metadata() {
+            let same = |other: std::fs::Metadata| {
+                (other.dev(), other.ino()) == (existing.dev(), existing.ino())
+            };
+            if inputs.into_iter().any(|input| input.metadata().is_ok_and(same)) {
+                refuse!("the output {name} is also an input; choose another output path");
+            }
+            if !existing.is_file() || !is_ours(target) {
+                refuse!(
+                    "{name} exists and is not an earlier result; move it, or choose another output path"
+                );
+            }
+        }
+        // Renaming onto a symbolic link would replace the link, not the result behind it.
+        let target = target.canonicalize().unwrap_or_else(|_| target.into());
+        let (Some(folder), Some(file), false) =
+            (target.parent(), target.file_name(), name.to_string().ends_with('/'))
+        else {
+            refuse!("the output path \"{name}\" names no file")
+        };
+        let temporary = tempfile::Builder::new()
+            .prefix(&format!(".{}.", file.display()))
+            .suffix(".partial")
+            .permissions(
+                target.metadata().map_or(PermissionsExt::from_mode(0o666), |old| old.permissions()),
+            )
+            .tempfile_in(folder)
+            .map_err(|error| error.kind())
+            .or_input(|| {
+                format!("cannot write {name}; check that its folder exists and is writable")
+            })?
+            .into_temp_path();
+        UNFINISHED.lock().expect("never poisoned").push(temporary.to_path_buf());
+        Ok(Self { target, temporary })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.temporary
+    }
+
+    /// Flushes the file to disk, and only then puts it in the target's place.
+    pub fn commit(self) -> Result<()> {
+        let failed = || format!("cannot write {}", self.target.display());
+        File::open(&self.temporary).and_then(|file| file.sync_all()).or_failure(failed)?;
+        self.temporary.persist(&self.target).or_failure(failed)
+    }
+}
+
+/// Where a per-row dataset lies in the file.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Slot {
+    offset: u64,
+    values_per_row: usize,
+}
+
+/// One rank's handle for writing its rows.
+pub struct RowWriter {
+    file: File,
+    target: PathBuf,
+}
+
+impl RowWriter {
+    /// Collective. `draft` is the root's, and no HDF5 handle may be open on it.
+    pub fn open(comm: &Comm, draft: Option<&Draft>) -> Result<Self> {
+        use std::os::unix::ffi::{OsStrExt, OsStringExt};
+        let (path, target) = comm.on_root(|| {
+            let draft = draft.expect("the root has the draft");
+            (
+                draft.path().as_os_str().as_bytes().to_vec(),
+                draft.target.as_os_str().as_bytes().to_vec(),
+            )
+        });
+        let [path, target] =
+            [path, target].map(|bytes| PathBuf::from(std::ffi::OsString::from_vec(bytes)));
+        let file = File::options().write(true).open(&path).or_input(|| {
+            format!(
+                "rank {} cannot reach {}; put it on a file system that all nodes share",
+                comm.rank(),
+                target.display()
+            )
+        });
+        let file = comm.agree(file)?;
+        UNFINISHED.lock().expect("never poisoned").push(path);
+        Ok(Self { file, target })
+    }
+
+    pub fn write<T: Pod>(&self, slot: Slot, first_row: usize, values: &[T]) -> Result<()> {
+        let at = slot.offset + (first_row * slot.values_per_row * size_of::<T>()) as u64;
+        let bytes: &[u8] = bytemuck::cast_slice(values);
+        self.file.write_all_at(bytes, at).or_failure(|| self.failed())?;
+        // Starts the write to disk now, so that it overlaps with labelling.
+        #[cfg(target_os = "linux")]
+        let _ = rustix::fs::fadvise(
+            &self.file,
+            at,
+            std::num::NonZero::new(bytes.len() as u64),
+            rustix::fs::Advice::DontNeed,
+        );
+        Ok(())
+    }
+
+    /// Network file systems may report a full disk only here.
+    pub fn finish(self) -> Result<()> {
+        self.file.sync_data().or_failure(|| self.failed())
+    }
+
+    fn failed(&self) -> String {
+        format!("cannot write {} (any earlier result is intact)", self.target.display())
+    }
+}

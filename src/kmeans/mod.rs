@@ -1,0 +1,160 @@
+//! k-means, for anchors and for embeddings alike.
+
+mod bisecting;
+mod seeding;
+
+pub use bisecting::bisect;
+pub use seeding::plus_plus;
+
+use crate::comm::Comm;
+use crate::distance::{RowSlices, matrix, squared};
+use crate::linalg::vectorized;
+use crate::rng::Seed;
+use crate::search::{Neighbors, Queries, Search};
+use ndarray::{Array2, ArrayRef2, ArrayView2};
+
+/// Offsets from a centre are rounded to this many steps of the cluster's radius. Sums of whole
+/// steps are exact in f64, so they do not depend on how rows are dealt to ranks.
+const STEPS: f32 = (1 << 21) as f32;
+
+/// This rank's part of the points to cluster.
+pub struct Points<'a> {
+    pub rows: ArrayView2<'a, f32>,
+    /// Whole numbers; without them each row counts once.
+    pub weights: Option<&'a [f64]>,
+    pub queries: std::rc::Rc<Queries>,
+}
+
+impl<'a> Points<'a> {
+    pub fn new(search: &Search, rows: ArrayView2<'a, f32>, weights: Option<&'a [f64]>) -> Self {
+        Self { queries: search.queries(&rows).into(), rows, weights }
+    }
+
+    fn weight(&self, row: usize) -> f64 {
+        self.weights.map_or(1.0, |weights| weights[row])
+    }
+
+    /// Collective. Lloyd's iterations, until no row moves. An empty cluster keeps its centre.
+    pub fn refine(&self, comm: &Comm, mut centres: Array2<f32>, iterations: usize) -> Array2<f32> {
+        let mut last = None;
+        for _ in 0..iterations {
+            let nearest = self.queries.nearest(&centres, 1);
+            if comm.total(usize::from(last.as_ref() != Some(&nearest.index))) == 0 {
+                break;
+            }
+            recentre(comm, &self.rows, self.weights, &mut centres, &nearest);
+            last = Some(nearest.index);
+        }
+        centres
+    }
+
+    /// The weighted squared error of this rank's rows.
+    pub fn error(&self, centres: &ArrayRef2<f32>) -> f64 {
+        let squared = self.queries.nearest(centres, 1).squared;
+        squared
+            .iter()
+            .enumerate()
+            .map(|(row, &squared)| self.weight(row) * f64::from(squared))
+            .sum()
+    }
+
+    /// Collective, with the same points on every rank: the best of several k-means++ starts,
+    /// which the ranks share out. There are fewer than `k` centres if fewer points differ.
+    pub fn best_centres(&self, comm: &Comm, k: usize, effort: Effort, seed: Seed) -> Array2<f32> {
+        let runs = comm.each_once(effort.restarts, |restart| {
+            let start = plus_plus(self, k, seed.index(restart));
+            let centres = self.refine(&Comm::solo(), start, effort.iterations);
+            (self.error(&centres), centres)
+        });
+        runs.into_iter().min_by(|a, b| a.0.total_cmp(&b.0)).expect("at least one start").1
+    }
+}
+
+/// Collective. Moves each centre to the mean of the rows that `nearest` gives it.
+pub fn recentre(
+    comm: &Comm,
+    rows: &ArrayRef2<f32>,
+    weights: Option<&[f64]>,
+    centres: &mut Array2<f32>,
+    nearest: &Neighbors,
+) {
+    let (count, width) = centres.dim();
+    let mut step = vec![0.0_f32; count];
+    for (&centre, &squared) in nearest.index.flat().iter().zip(nearest.squared.flat()) {
+        step[centre as usize] = step[centre as usize].max(squared);
+    }
+    comm.max(&mut step);
+    step.iter_mut().for_each(|step| *step = (step.sqrt() / STEPS).max(1e-30));
+
+    // The last column is the cluster's weight.
+    let mut sums = vec![0.0; count * (width + 1)];
+    let old = centres.flat();
+    vectorized(
+        #[inline(always)]
+        || {
+            for (row, (values, &centre)) in rows.each().zip(nearest.index.flat()).enumerate() {
+                let (centre, weight) =
+                    (centre as usize, weights.map_or(1.0, |weights| weights[row]));
+                let sums = &mut sums[centre * (width + 1)..][..width + 1];
+                let scale = 1.0 / step[centre];
+                for ((sum, value), old) in sums.iter_mut().zip(values).zip(&old[centre * width..]) {
+                    *sum += weight * f64::from(((value - old) * scale).round_ties_even());
+                }
+                sums[width] += weight;
+            }
+        },
+    );
+    comm.sum(&mut sums);
+    for ((centre, sums), step) in centres.each_mut().zip(sums.chunks(width + 1)).zip(step) {
+        let scale = f64::from(step) / sums[width].max(1.0);
+        centre.iter_mut().zip(sums).for_each(|(value, sum)| *value += (sum * scale) as f32);
+    }
+}
+
+/// Collective. The mean row of each of `groups`.
+pub fn means(comm: &Comm, rows: &ArrayRef2<f32>, group: &[u32], groups: usize) -> Array2<f32> {
+    let mut means = Array2::zeros((groups, rows.ncols()));
+    let origin = vec![0.0; rows.ncols()];
+    let from_origin = rows.each().map(|row| squared(row, &origin)).collect();
+    let nearest = Neighbors { index: matrix(group.to_vec(), 1), squared: matrix(from_origin, 1) };
+    recentre(comm, rows, None, &mut means, &nearest);
+    means
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Effort {
+    pub restarts: usize,
+    pub iterations: usize,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rng::normal_rows;
+
+    #[test]
+    fn centres_are_the_weighted_means_of_separated_blobs() {
+        let mut rows = normal_rows(600, 5, 1);
+        rows.each_mut().enumerate().for_each(|(row, values)| values[row % 3] += 1000.0);
+        let weights: Vec<f64> = (0..600).map(|row| f64::from(1 + row % 7)).collect();
+        let points = Points::new(&Search::Exhaustive, rows.view(), Some(&weights));
+        let effort = Effort { restarts: 2, iterations: 10 };
+        let centres = points.best_centres(&Comm::solo(), 3, effort, Seed(0));
+        for centre in centres.each() {
+            let members = || (crate::distance::arg_max(centre)..600).step_by(3);
+            for (column, &value) in centre.iter().enumerate() {
+                let sum: f64 =
+                    members().map(|row| weights[row] * f64::from(rows[[row, column]])).sum();
+                let mean = sum / members().map(|row| weights[row]).sum::<f64>();
+                assert!((f64::from(value) - mean).abs() < 1e-4);
+            }
+        }
+    }
+
+    #[test]
+    fn equal_points_give_fewer_centres() {
+        let rows = Array2::from_shape_fn((50, 2), |(row, _)| (row % 2) as f32);
+        let points = Points::new(&Search::Exhaustive, rows.view(), None);
+        assert_eq!(plus_plus(&points, 5, Seed(0)).nrows(), 2);
+    }
+}

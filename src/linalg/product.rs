@@ -1,0 +1,153 @@
+//! Products of rows with a narrow matrix. Each sum runs in a fixed order, so a row's result
+//! does not depend on its neighbours in the tile, as it would with BLAS.
+
+use crate::distance::RowSlices;
+use ndarray::{Array2, ArrayRef2};
+use pulp::{Arch, Simd, WithSimd};
+
+/// Runs `work` compiled for this CPU's widest vectors. Mark the closure `#[inline(always)]`.
+#[inline(always)]
+pub fn vectorized<T>(work: impl FnOnce() -> T) -> T {
+    Arch::new().dispatch(work)
+}
+
+/// One cache line: a whole number of vectors on any CPU.
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C, align(64))]
+pub struct Line(pub [f32; 16]);
+
+/// A matrix whose rows are aligned and padded with zeros to whole cache lines.
+#[derive(Clone)]
+pub struct Padded {
+    pub(super) lines: Vec<Line>,
+    pub(super) lines_per_row: usize,
+    columns: usize,
+}
+
+impl Padded {
+    pub fn zeros(rows: usize, columns: usize) -> Self {
+        let lines_per_row = columns.div_ceil(16);
+        Self { lines: bytemuck::zeroed_vec(rows * lines_per_row), lines_per_row, columns }
+    }
+
+    pub fn new(values: &ArrayRef2<f32>) -> Self {
+        let mut padded = Self::zeros(values.nrows(), values.ncols());
+        padded.view_mut().assign(values);
+        padded
+    }
+
+    /// All values, the padding included.
+    pub fn flat(&self) -> &[f32] {
+        bytemuck::cast_slice(&self.lines)
+    }
+
+    pub fn flat_mut(&mut self) -> &mut [f32] {
+        bytemuck::cast_slice_mut(&mut self.lines)
+    }
+
+    fn shape(&self) -> ndarray::StrideShape<ndarray::Ix2> {
+        use ndarray::ShapeBuilder;
+        (self.lines.len() / self.lines_per_row, self.columns).strides((16 * self.lines_per_row, 1))
+    }
+
+    pub fn view(&self) -> ndarray::ArrayView2<'_, f32> {
+        ndarray::ArrayView2::from_shape(self.shape(), self.flat()).expect("whole rows")
+    }
+
+    pub fn view_mut(&mut self) -> ndarray::ArrayViewMut2<'_, f32> {
+        ndarray::ArrayViewMut2::from_shape(self.shape(), self.flat_mut()).expect("whole rows")
+    }
+
+    /// `rows × self`.
+    pub fn multiply(&self, rows: &ArrayRef2<f32>) -> Array2<f32> {
+        let mut product = Self::zeros(rows.nrows(), self.columns);
+        Arch::new().dispatch(Multiply { left: rows, right: self, product: &mut product });
+        let mut values = Vec::with_capacity(rows.nrows() * self.columns);
+        let padded_rows = product.flat().chunks_exact(16 * self.lines_per_row);
+        padded_rows.for_each(|row| values.extend_from_slice(&row[..self.columns]));
+        crate::distance::matrix(values, self.columns)
+    }
+
+    /// `rowsᵀ × self`, on BLAS: its last bits depend on the shapes.
+    pub fn multiply_transposed(&self, rows: &ArrayRef2<f32>) -> Array2<f32> {
+        let mut product = Array2::zeros((rows.ncols(), self.columns));
+        ndarray::linalg::general_mat_mul(1.0, &rows.t(), &self.view(), 0.0, &mut product);
+        product
+    }
+}
+
+struct Multiply<'a> {
+    left: &'a ArrayRef2<f32>,
+    right: &'a Padded,
+    product: &'a mut Padded,
+}
+
+/// Rows of the left matrix that share each load of the right one.
+const ROWS: usize = 4;
+
+impl WithSimd for Multiply<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) {
+        let right = S::as_simd_f32s(self.right.flat()).0;
+        let width = 16 * self.right.lines_per_row / S::F32_LANES;
+        let product = S::as_mut_simd_f32s(self.product.flat_mut()).0;
+        for (tile, product) in product.chunks_mut(ROWS * width).enumerate() {
+            let last = self.left.nrows() - 1;
+            let left = std::array::from_fn(|row| self.left.at((tile * ROWS + row).min(last)));
+            let mut first = 0;
+            while first < width {
+                first += match width - first {
+                    1 => panel::<S, 1>(simd, left, right, product, width, first),
+                    2 | 4 => panel::<S, 2>(simd, left, right, product, width, first),
+                    _ => panel::<S, 3>(simd, left, right, product, width, first),
+                };
+            }
+        }
+    }
+}
+
+/// Fills `N` vectors of each product row, from vector `first` on. Returns `N`.
+#[inline(always)]
+fn panel<S: Simd, const N: usize>(
+    simd: S,
+    left: [&[f32]; ROWS],
+    right: &[S::f32s],
+    product: &mut [S::f32s],
+    width: usize,
+    first: usize,
+) -> usize {
+    let mut sums = [[simd.splat_f32s(0.0); N]; ROWS];
+    let [a, b, c, d] = left;
+    for ((((a, b), c), d), right) in a.iter().zip(b).zip(c).zip(d).zip(right.chunks_exact(width)) {
+        let right = &right[first..first + N];
+        for (sums, &factor) in sums.iter_mut().zip([a, b, c, d]) {
+            for (sum, &vector) in sums.iter_mut().zip(right) {
+                *sum = simd.mul_add_e_f32s(simd.splat_f32s(factor), vector, *sum);
+            }
+        }
+    }
+    for (row, sums) in product.chunks_exact_mut(width).zip(sums) {
+        row[first..first + N].copy_from_slice(&sums);
+    }
+    N
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rng::normal_rows;
+
+    #[test]
+    fn products_match_f64_and_ignore_the_tile() {
+        for (rows, inner, columns) in [(1, 1, 1), (7, 33, 48), (10, 100, 50), (5, 9, 81)] {
+            let (left, right) = (normal_rows(rows, inner, 1), normal_rows(inner, columns, 2));
+            let product = Padded::new(&right).multiply(&left);
+            let exact = left.mapv(f64::from).dot(&right.mapv(f64::from));
+            assert!((product.mapv(f64::from) - exact).iter().all(|error| error.abs() < 1e-4));
+            let alone = Padded::new(&right).multiply(&left.part(rows - 1..rows));
+            assert_eq!(alone.at(0), product.at(rows - 1));
+        }
+    }
+}

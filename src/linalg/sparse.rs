@@ -1,0 +1,173 @@
+//! Leading eigenvectors of a sparse matrix, by Chebyshev-filtered subspace iteration.
+//! Unlike single-vector Lanczos, a block method finds repeated eigenvalues.
+
+use super::dense::{Eigenpairs, largest_eigenpairs};
+use super::product::Padded;
+use crate::rng::Seed;
+use ndarray::{Array2, s};
+use pulp::{Arch, Simd, WithSimd};
+use rand::RngExt;
+
+pub type Sparse<T> = sprs::CsMatI<T, u32, usize>;
+
+/// How much one filter may favour the top eigenvector. More would drown the others in f32.
+const GAIN: f64 = 2000.0;
+const MAX_DEGREE: usize = 400;
+const MAX_ROUNDS: usize = 30;
+
+/// The `count` largest pairs of a symmetric matrix with its spectrum in [0, 1].
+/// It stops when a round moves the sum of `1 − λ` by less than the share `tolerance`.
+pub fn largest_sparse_eigenpairs(
+    matrix: &Sparse<f32>,
+    count: usize,
+    tolerance: f64,
+    seed: Seed,
+) -> Eigenpairs {
+    let size = matrix.rows();
+    // Spare vectors push the unwanted part of the spectrum away from the wanted one.
+    let width = (count + 4 + count / 6).next_multiple_of(16).min(size);
+    let mut rng = seed.rng();
+    let mut block = Padded::zeros(size, width);
+    block.view_mut().map_inplace(|value| *value = rng.random::<f32>() - 0.5);
+    let (mut cutoff, mut last_energy) = (0.8, f64::INFINITY);
+    for round in 1.. {
+        block = filter(matrix, block, cutoff);
+        let Eigenpairs { mut values, vectors } = rayleigh_ritz(matrix, &block);
+        let basis = block.view().as_standard_layout().into_owned();
+        let rotated = Padded::new(&vectors.mapv(|v| v as f32)).multiply(&basis);
+        cutoff = values[width - 1].clamp(0.05, 1.0 - 1e-5);
+        values.truncate(count);
+        let energy = values.iter().map(|value| 1.0 - value).sum::<f64>();
+        if last_energy - energy <= tolerance * energy + 1e-7 * count as f64 || round == MAX_ROUNDS {
+            let vectors = rotated.slice(s![.., ..count]).mapv(f64::from);
+            return Eigenpairs { values, vectors };
+        }
+        (block, last_energy) = (Padded::new(&rotated), energy);
+    }
+    unreachable!("the last round returns")
+}
+
+/// Applies a Chebyshev polynomial that stays small on [0, cutoff] and grows fast above it.
+fn filter(matrix: &Sparse<f32>, mut current: Padded, cutoff: f64) -> Padded {
+    let degree = (GAIN.acosh() / (2.0 / cutoff - 1.0).acosh()) as usize;
+    let mut previous = Padded::zeros(matrix.rows(), current.view().ncols());
+    for step in 0..degree.clamp(1, MAX_DEGREE) {
+        let twice = if step == 0 { 1.0 } else { 2.0 };
+        let (scale, shift) = ((twice * 2.0 / cutoff) as f32, -twice as f32);
+        Arch::new().dispatch(Step {
+            matrix,
+            scale,
+            shift,
+            current: &current,
+            other: &mut previous,
+        });
+        std::mem::swap(&mut current, &mut previous);
+    }
+    current
+}
+
+/// The best approximations within the block's span, as combinations of its columns.
+fn rayleigh_ritz(matrix: &Sparse<f32>, block: &Padded) -> Eigenpairs {
+    let width = block.view().ncols();
+    let mut image = Padded::zeros(matrix.rows(), width);
+    Arch::new().dispatch(Step {
+        matrix,
+        scale: 1.0,
+        shift: 0.0,
+        current: block,
+        other: &mut image,
+    });
+    let (mut projected, mut gram) = (Array2::zeros((width, width)), Array2::zeros((width, width)));
+    let (block, image) = (block.view(), image.view());
+    let tiles = |view| ndarray::ArrayView2::into_axis_chunks_iter(view, ndarray::Axis(0), 256);
+    for (block, image) in tiles(block).zip(tiles(image)) {
+        let (block, image) = (block.mapv(f64::from), image.mapv(f64::from));
+        ndarray::linalg::general_mat_mul(1.0, &block.t(), &image, 1.0, &mut projected);
+        ndarray::linalg::general_mat_mul(1.0, &block.t(), &block, 1.0, &mut gram);
+    }
+    // Keeps the Gram matrix definite if the filter has made columns dependent.
+    gram.diag_mut().mapv_inplace(|value| value * (1.0 + 1e-11) + 1e-30);
+    largest_eigenpairs((&projected + &projected.t()) / 2.0, gram, width)
+}
+
+/// `other ← scale · matrix · current + shift · current − other`.
+struct Step<'a> {
+    matrix: &'a Sparse<f32>,
+    scale: f32,
+    shift: f32,
+    current: &'a Padded,
+    other: &'a mut Padded,
+}
+
+impl WithSimd for Step<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(mut self, simd: S) {
+        let width = 16 * self.current.lines_per_row / S::F32_LANES;
+        let mut first = 0;
+        while first < width {
+            first += match width - first {
+                1 => self.panel::<S, 1>(simd, width, first),
+                2 => self.panel::<S, 2>(simd, width, first),
+                3 => self.panel::<S, 3>(simd, width, first),
+                4..8 => self.panel::<S, 4>(simd, width, first),
+                _ => self.panel::<S, 8>(simd, width, first),
+            };
+        }
+    }
+}
+
+impl Step<'_> {
+    /// Updates `N` vectors of each row, from vector `first` on. Returns `N`.
+    #[inline(always)]
+    fn panel<S: Simd, const N: usize>(&mut self, simd: S, width: usize, first: usize) -> usize {
+        let current = S::as_simd_f32s(self.current.flat()).0;
+        let other = S::as_mut_simd_f32s(self.other.flat_mut()).0;
+        let (scale, shift) = (simd.splat_f32s(self.scale), simd.splat_f32s(self.shift));
+        let (starts, columns, values) =
+            (self.matrix.proper_indptr(), self.matrix.indices(), self.matrix.data());
+        for (row, ends) in starts.windows(2).enumerate() {
+            let mut sums = [simd.splat_f32s(0.0); N];
+            for (&column, &value) in columns[ends[0]..ends[1]].iter().zip(&values[ends[0]..ends[1]])
+            {
+                let at = column as usize * width + first;
+                for (sum, &vector) in sums.iter_mut().zip(&current[at..at + N]) {
+                    *sum = simd.mul_add_e_f32s(simd.splat_f32s(value), vector, *sum);
+                }
+            }
+            let at = row * width + first;
+            for ((other, &own), sum) in other[at..at + N].iter_mut().zip(&current[at..]).zip(sums) {
+                *other = simd
+                    .sub_f32s(simd.mul_add_e_f32s(scale, sum, simd.mul_f32s(shift, own)), *other);
+            }
+        }
+        N
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Lazy walks on equal rings have known eigenvalues, each repeated many times.
+    #[test]
+    fn finds_the_repeated_eigenvalues_of_three_rings() {
+        let (rings, len) = (3, 200);
+        let mut entries = sprs::TriMatI::<f32, u32>::new((rings * len, rings * len));
+        for node in 0..rings * len {
+            let next = node / len * len + (node + 1) % len;
+            entries.add_triplet(node, node, 0.5);
+            entries.add_triplet(node, next, 0.25);
+            entries.add_triplet(next, node, 0.25);
+        }
+        let pairs = largest_sparse_eigenpairs(&entries.to_csr(), 15, 1e-4, Seed(0));
+        for (index, value) in pairs.values.iter().enumerate() {
+            let wave = ((index + 3) / 6) as f64;
+            let exact = 0.5 + 0.5 * (std::f64::consts::TAU * wave / len as f64).cos();
+            assert!((value - exact).abs() < 2e-6, "{index}: {value} against {exact}");
+        }
+        let error = pairs.vectors.t().dot(&pairs.vectors) - Array2::<f64>::eye(15);
+        assert!(error.iter().all(|value| value.abs() < 1e-3));
+    }
+}

@@ -1,0 +1,61 @@
+//! Choosing anchors among the fit rows.
+
+use super::Data;
+use crate::kmeans::{Points, bisect};
+use crate::rng::Seed;
+use ndarray::Array2;
+use serde::{Deserialize, Serialize};
+
+/// How anchors are chosen.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Selection {
+    /// k-means on one RSP block, as SRC does.
+    Rsp,
+    /// Random rows.
+    Random,
+    /// k-means on all fit rows.
+    Kmeans,
+    /// Bisecting k-means on one RSP block, as FCAPBK does.
+    Bisecting,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Anchors {
+    pub count: usize,
+    pub selection: Selection,
+    pub iterations: usize,
+    /// The fit rows are cut into this many RSP blocks, and `block` is the one to use.
+    pub blocks: usize,
+    pub block: usize,
+}
+
+impl Anchors {
+    /// Collective. At most `count` anchors, the same on every rank.
+    pub fn choose(&self, data: &Data, seed: Seed) -> Array2<f32> {
+        let Data { comm, fit, search, .. } = data;
+        let block = fit.block(self.block, self.blocks);
+        if self.selection == Selection::Bisecting {
+            let rows = fit.rows.fetch(comm, if comm.is_root() { block } else { 0..0 });
+            return comm.on_root(|| bisect(&rows, self.count, seed));
+        }
+        let drawn =
+            rand::seq::index::sample(&mut seed.rng(), block.len(), self.count.min(block.len()));
+        let mut drawn: Vec<usize> = drawn.iter().map(|at| block.start + at).collect();
+        drawn.sort_unstable();
+        let start = search.arrange(fit.rows.replicate_rows(comm, &drawn));
+        match self.selection {
+            Selection::Random => start,
+            Selection::Rsp if block.len() < fit.rows.total => {
+                let rows = fit.rows.slice(comm, block);
+                Points::new(search, rows.local.view(), None).refine(comm, start, self.iterations)
+            }
+            _ => Points {
+                rows: fit.rows.local.view(),
+                weights: None,
+                queries: data.queries().clone(),
+            }
+            .refine(comm, start, self.iterations),
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! Base clusterers. Each runs on a group of ranks that holds all the fit rows.
+
+mod affinity;
+mod anchors;
+mod spectral;
+
+pub use affinity::{Affinity, Exemplars};
+pub use anchors::{Anchors, Selection};
+pub use spectral::Spectral;
+
+use crate::comm::Comm;
+use crate::graph::{Bipartite, Cut, Spectrum};
+use crate::kmeans::{Effort, Points};
+use crate::rng::Seed;
+use crate::sampling::FitRows;
+use crate::search::{Queries, Search};
+use ndarray::Array2;
+use serde::{Deserialize, Serialize};
+use std::cell::OnceCell;
+use std::rc::Rc;
+
+/// A member's eigenvectors may be rough: its errors differ from the others', and average out.
+const MEMBER_TOLERANCE: f64 = 0.05;
+
+/// The fit rows as one group of ranks holds them.
+pub struct Data<'a> {
+    pub comm: &'a Comm,
+    pub fit: &'a FitRows,
+    pub search: &'a Search,
+    queries: OnceCell<Rc<Queries>>,
+}
+
+#[derive(Debug, Clone)]
+pub enum Clusterer {
+    Spectral(Spectral),
+    Affinity(Affinity),
+    Kmeans,
+}
+
+#[derive(Debug, Clone)]
+pub struct Member {
+    pub clusterer: Clusterer,
+    /// Only affinity propagation can do without.
+    pub k: Option<usize>,
+}
+
+/// What one member did.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct MemberReport {
+    /// The clusters that it found.
+    pub k: usize,
+    /// Its anchors, or the rows that affinity propagation ran on.
+    pub anchors: Option<usize>,
+    /// Its mean NMI with the other members.
+    pub agreement: Option<f64>,
+    /// Its weight in the consensus.
+    pub weight: Option<f64>,
+    /// Affinity propagation's iterations.
+    pub iterations: Option<usize>,
+    /// Whether affinity propagation converged.
+    pub converged: Option<bool>,
+}
+
+/// One member's answer for this rank's rows.
+pub struct Partition {
+    /// Empty if the member found no cluster.
+    pub labels: Vec<u32>,
+    pub graph: Option<Bipartite>,
+    pub eigenvalues: Vec<f64>,
+    pub report: MemberReport,
+}
+
+impl<'a> Data<'a> {
+    pub fn new(comm: &'a Comm, fit: &'a FitRows, search: &'a Search) -> Self {
+        Self { comm, fit, search, queries: OnceCell::new() }
+    }
+
+    /// This rank's rows, grouped for searching once for all members.
+    pub fn queries(&self) -> &Rc<Queries> {
+        self.queries.get_or_init(|| self.search.queries(&self.fit.rows.local).into())
+    }
+
+    /// Each of this rank's rows' nearest centre, exactly.
+    pub fn assign(&self, centres: &Array2<f32>) -> Vec<u32> {
+        Search::exact(centres.ncols())
+            .nearest(&self.fit.rows.local, centres, 1)
+            .index
+            .into_raw_vec_and_offset()
+            .0
+    }
+
+    /// Collective. k-means centres: the best of several starts on a block, refined on all rows.
+    pub fn kmeans(&self, k: usize, effort: Effort, seed: Seed) -> Array2<f32> {
+        let block = self.fit.rows.replicate(self.comm, 0..(64 * k).max(8192));
+        let search = Search::exact(block.ncols());
+        let centres =
+            Points::new(&search, block.view(), None).best_centres(self.comm, k, effort, seed);
+        Points::new(&search, self.fit.rows.local.view(), None).refine(
+            self.comm,
+            centres,
+            effort.iterations,
+        )
+    }
+
+    /// Collective. Affinity propagation on the first distinct fit rows, which are a random sample.
+    pub fn propagate(&self, settings: &Affinity, k: Option<usize>) -> (Exemplars, MemberReport) {
+        let Self { comm, fit, .. } = self;
+        let points = fit.rows.replicate(comm, 0..settings.points);
+        let copies = Search::exact(points.ncols()).nearest(
+            &fit.rows.local_part(fit.distinct..usize::MAX),
+            &points,
+            1,
+        );
+        let mut counts = vec![0_u32; points.nrows()];
+        for (&point, &squared) in copies.index.iter().zip(&copies.squared) {
+            counts[point as usize] += u32::from(squared == 0.0);
+        }
+        comm.sum(&mut counts);
+        let weights: Vec<f32> = counts.into_iter().map(|copies| 1.0 + copies as f32).collect();
+        let found = settings.run(comm, &points, &weights, k);
+        let report = MemberReport {
+            k: found.chosen.len(),
+            anchors: Some(points.nrows()),
+            iterations: Some(found.iterations),
+            converged: Some(found.converged),
+            ..MemberReport::default()
+        };
+        (found, report)
+    }
+}
+
+impl Member {
+    /// Collective. A spectral member also finds at least `eigenvalues` of them.
+    pub fn run(&self, data: &Data, eigenvalues: usize, seed: Seed) -> Partition {
+        let effort = Effort { restarts: 1, iterations: 20 };
+        let around = |centres: Array2<f32>, report| {
+            let labels = if centres.is_empty() { Vec::new() } else { data.assign(&centres) };
+            Partition { labels, graph: None, eigenvalues: Vec::new(), report }
+        };
+        let k = || self.k.expect("the plan gives this member a k");
+        match &self.clusterer {
+            Clusterer::Kmeans => {
+                let centres = data.kmeans(k(), effort, seed);
+                let report = MemberReport { k: centres.nrows(), ..MemberReport::default() };
+                around(centres, report)
+            }
+            Clusterer::Affinity(settings) => {
+                let (found, report) = data.propagate(settings, self.k);
+                around(data.fit.rows.replicate_rows(data.comm, &found.chosen), report)
+            }
+            Clusterer::Spectral(settings) => {
+                let graph = settings.graph(data, seed);
+                let spectrum =
+                    Spectrum::of(data.comm, &graph, k().max(eigenvalues), MEMBER_TOLERANCE, seed);
+                let refining_rows =
+                    settings.refines.then(|| data.fit.rows.local_range(0..256 * k()).len());
+                let cut = Cut { k: k(), embedding: settings.embedding, effort, refining_rows };
+                let labels = cut.labels(data.comm, &graph, &spectrum, seed.stage("cut"));
+                let report = MemberReport {
+                    k: k().max(spectrum.components),
+                    anchors: Some(settings.anchors.count),
+                    ..MemberReport::default()
+                };
+                Partition { labels, graph: Some(graph), eigenvalues: spectrum.values, report }
+            }
+        }
+    }
+}

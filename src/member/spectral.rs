@@ -1,0 +1,75 @@
+//! Spectral clustering on an anchor graph: SRC with one layer of anchors, FCAPBK with several.
+
+use super::{Anchors, Data};
+use crate::comm::Comm;
+use crate::distance::RowSlices;
+use crate::graph::{Bipartite, Embedding, Kernel};
+use crate::kmeans::bisect;
+use crate::rng::Seed;
+use ndarray::Array2;
+
+#[derive(Debug, Clone)]
+pub struct Spectral {
+    pub anchors: Anchors,
+    /// Anchors in each layer above the first.
+    pub upper_layers: Vec<usize>,
+    pub neighbors: usize,
+    pub kernel: Kernel,
+    pub embedding: Embedding,
+    /// Whether rows refine the embedding's k-means, which otherwise sees only the anchors.
+    pub refines: bool,
+}
+
+impl Spectral {
+    /// Collective. The links from this rank's rows to the top layer of anchors.
+    pub fn graph(&self, data: &Data, seed: Seed) -> Bipartite {
+        let mut anchors = self.anchors.choose(data, seed.stage("anchors"));
+        let mut graph = self.kernel.link(data.comm, data.queries(), &anchors, self.neighbors);
+        for (layer, &count) in self.upper_layers.iter().enumerate() {
+            let above = bisect(&anchors, count, seed.index(layer));
+            let links = self.kernel.link(
+                &Comm::solo(),
+                &data.search.queries(&anchors),
+                &above,
+                self.neighbors,
+            );
+            (graph, anchors) = (compose(data.comm, &graph, &links), above);
+        }
+        graph
+    }
+}
+
+/// Collective. The product of two layers' links. Short rows are padded with zero weights.
+fn compose(comm: &Comm, lower: &Bipartite, upper: &Bipartite) -> Bipartite {
+    let (mut entries, mut ends) = (Vec::<(u32, f32)>::new(), vec![0]);
+    let mut slot_of = vec![usize::MAX; upper.columns];
+    for (columns, weights) in lower.column.each().zip(lower.weight.each()) {
+        let start = entries.len();
+        for (&middle, weight) in columns.iter().zip(weights) {
+            for (&column, above) in
+                upper.column.at(middle as usize).iter().zip(upper.weight.at(middle as usize))
+            {
+                let slot = &mut slot_of[column as usize];
+                if !(start..entries.len()).contains(slot) {
+                    *slot = entries.len();
+                    entries.push((column, 0.0));
+                }
+                entries[*slot].1 += weight * above;
+            }
+        }
+        ends.push(entries.len());
+    }
+    let mut width = [ends.windows(2).map(|w| w[1] - w[0]).max().unwrap_or(1)];
+    comm.max(&mut width);
+    let entry = |(row, at): (usize, usize)| {
+        let own = &entries[ends[row]..ends[row + 1]];
+        own.get(at).copied().unwrap_or((own[0].0, 0.0))
+    };
+    let shape = (lower.rows(), width[0]);
+    Bipartite {
+        column: Array2::from_shape_fn(shape, |at| entry(at).0),
+        weight: Array2::from_shape_fn(shape, |at| entry(at).1),
+        columns: upper.columns,
+        copies: None,
+    }
+}

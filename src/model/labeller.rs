@@ -1,0 +1,222 @@
+//! Labelling prepared rows by the vote of their nearest anchors.
+
+use super::settled::{OPEN, Settled};
+use super::{Level, Voters};
+use crate::distance::{RowSlices, arg_max};
+use crate::search::Index;
+use ndarray::{Array2, ArrayRef2};
+
+/// One level's answers for a batch of rows.
+#[derive(Default)]
+pub struct Answers {
+    pub labels: Vec<i32>,
+    /// Empty, like `region`, for a method with no vote.
+    pub confidence: Vec<f32>,
+    /// 0 in the core, 1 in the fringe.
+    pub region: Vec<u8>,
+    /// (row in the batch, cluster) for each fringe that a row lies in.
+    pub fringes: Vec<(usize, u32)>,
+}
+
+pub struct Labelled {
+    pub levels: Vec<Answers>,
+    pub far: Vec<u8>,
+    pub embedding: Option<Array2<f32>>,
+    pub member_labels: Option<Array2<i32>>,
+}
+
+pub struct Labeller<'a> {
+    voters: &'a Voters,
+    index: Index<'a>,
+    settled: Option<Settled>,
+    /// Per level, each anchor's support for its own cluster.
+    own_support: Vec<Vec<f32>>,
+}
+
+impl Level {
+    /// The (cluster, share of the votes) pairs of one anchor.
+    fn votes(&self, anchor: u32) -> impl Iterator<Item = (u32, f32)> {
+        self.support.iter().flat_map(move |support| {
+            let range = support.indptr().outer_inds_sz(anchor as usize);
+            support.indices()[range.clone()]
+                .iter()
+                .copied()
+                .zip(support.data()[range].iter().copied())
+        })
+    }
+
+    fn support_for(&self, anchor: u32, cluster: u32) -> f32 {
+        self.votes(anchor).find(|vote| vote.0 == cluster).map_or(0.0, |vote| vote.1)
+    }
+}
+
+impl<'a> Labeller<'a> {
+    /// `rows` is roughly how many will be labelled. It affects only the speed.
+    pub fn new(voters: &'a Voters, rows: usize) -> Self {
+        let own = |level: &Level| {
+            level.cluster.iter().zip(0..).map(|(&c, a)| level.support_for(a, c)).collect()
+        };
+        let mut labeller = Self {
+            voters,
+            index: voters.search.index(voters.anchors.view(), voters.neighbors),
+            settled: None,
+            own_support: voters.levels.iter().map(own).collect(),
+        };
+        if voters.embedding.is_none() && voters.member_labels.is_none() {
+            let unanimous =
+                |anchors: &[u32]| (0..voters.levels.len()).all(|l| labeller.unanimous(l, anchors));
+            labeller.settled = Settled::new(voters, &unanimous, rows);
+        }
+        labeller
+    }
+
+    /// Whether any mix of these anchors gives the first one's answer.
+    fn unanimous(&self, level: usize, anchors: &[u32]) -> bool {
+        let (own, level) = (&self.own_support[level], &self.voters.levels[level]);
+        let answer = |&anchor: &u32| (level.cluster[anchor as usize], own[anchor as usize]);
+        let first = answer(&anchors[0]);
+        // A core that no rival can tie needs no look at the other clusters' votes.
+        let plain = level.support.is_none() || self.voters.thresholds.is_sure(first.1);
+        plain && level.outside.is_empty() && anchors.iter().all(|anchor| answer(anchor) == first)
+    }
+
+    /// `dropped` is each row's squared length outside the projection, or empty.
+    /// `outside` holds the rows' keys in each label column from another tool.
+    pub fn label(&self, rows: &ArrayRef2<f32>, dropped: &[f32], outside: &[Vec<i64>]) -> Labelled {
+        let voters = self.voters;
+        let proven = match &self.settled {
+            Some(grid) if dropped.is_empty() => grid.look_up(rows),
+            _ => vec![OPEN; rows.nrows()],
+        };
+        let open: Vec<usize> = (0..rows.nrows()).filter(|&row| proven[row] == OPEN).collect();
+        let queries = match open.len() == rows.nrows() {
+            true => voters.search.queries(rows),
+            false => voters.search.queries(&rows.pick(open.iter().copied())),
+        };
+        let near = queries.search_in(&self.index);
+        let mut far = vec![0; rows.nrows()];
+        for (&row, squared) in open.iter().zip(near.squared.each()) {
+            far[row] = u8::from(squared[0] + dropped.get(row).unwrap_or(&0.0) > voters.far_beyond);
+        }
+        let mut weights = near.squared;
+        weights.each_mut().for_each(inverse_square_weights);
+
+        let level = |level: usize| {
+            let mut answers = self.copy_proven(level, &proven);
+            let mut tally = Vec::new();
+            for ((&row, anchors), weights) in open.iter().zip(near.index.each()).zip(weights.each())
+            {
+                let ballot = Ballot { row, anchors, weights, outside };
+                self.vote(level, &ballot, &mut tally, &mut answers);
+            }
+            answers
+        };
+        let blend = |table: &Array2<f32>| {
+            Array2::from_shape_fn((open.len(), table.ncols()), |(row, column)| {
+                let near = near.index.at(row).iter().zip(weights.at(row));
+                near.map(|(&anchor, weight)| weight * table[[anchor as usize, column]]).sum()
+            })
+        };
+        let of_nearest = |table: &Array2<u32>| {
+            table
+                .pick(near.index.each().map(|anchors| anchors[0] as usize))
+                .mapv(|label| label as i32)
+        };
+        Labelled {
+            levels: (0..voters.levels.len()).map(level).collect(),
+            far,
+            embedding: voters.embedding.as_ref().map(blend),
+            member_labels: voters.member_labels.as_ref().map(of_nearest),
+        }
+    }
+
+    /// Answers that are right for the proven rows.
+    fn copy_proven(&self, level: usize, proven: &[u32]) -> Answers {
+        let (own, level) = (&self.own_support[level], &self.voters.levels[level]);
+        let anchors = || proven.iter().map(|&anchor| (anchor as usize).min(own.len() - 1));
+        let mut answers = Answers {
+            labels: anchors().map(|a| level.cluster[a] as i32).collect(),
+            ..Answers::default()
+        };
+        if level.support.is_some() {
+            answers.confidence = anchors().map(|anchor| own[anchor]).collect();
+            answers.region = vec![0; proven.len()];
+        }
+        answers
+    }
+
+    fn vote(
+        &self,
+        level_index: usize,
+        ballot: &Ballot,
+        tally: &mut Vec<(u32, f32)>,
+        answers: &mut Answers,
+    ) {
+        let (level, row) = (&self.voters.levels[level_index], ballot.row);
+        let first = ballot.anchors[0] as usize;
+        if self.unanimous(level_index, ballot.anchors) {
+            answers.labels[row] = level.cluster[first] as i32;
+            if let Some(confidence) = answers.confidence.get_mut(row) {
+                *confidence = self.own_support[level_index][first];
+            }
+            return;
+        }
+        let near = || ballot.anchors.iter().copied().zip(ballot.weights.iter().copied());
+        count(tally, near().map(|(anchor, weight)| (level.cluster[anchor as usize], weight)));
+        let mut label = tally[arg_max(tally.iter().map(|vote| vote.1))].0;
+        if level.support.is_some() {
+            let columns = level.outside.iter().zip(ballot.outside);
+            let outside = columns.filter_map(|(votes, keys)| votes.get(&keys[row]));
+            // The anchors vote in place of a column that has no label for this row.
+            let inside = 1.0 - level.outside_share * outside.clone().count() as f32;
+            let members = near().flat_map(|(anchor, weight)| {
+                level.votes(anchor).map(move |(cluster, share)| (cluster, inside * weight * share))
+            });
+            count(tally, members.chain(outside.map(|&cluster| (cluster, level.outside_share))));
+            let share_of =
+                |label| tally.iter().find(|vote| vote.0 == label).map_or(0.0, |vote| vote.1);
+            // The anchors know only the fit rows' outside labels; this row's own may outvote them.
+            let leader = tally[arg_max(tally.iter().map(|vote| vote.1))];
+            if !level.outside.is_empty() && leader.1 > share_of(label) + 1e-4 {
+                label = leader.0;
+            }
+            answers.confidence[row] = share_of(label).min(1.0);
+            if !self.voters.thresholds.in_core(tally, label) {
+                answers.region[row] = 1;
+                if self.voters.lists_fringes {
+                    answers.fringes.extend(
+                        self.voters.thresholds.fringes(tally).into_iter().map(|c| (row, c)),
+                    );
+                }
+            }
+        }
+        answers.labels[row] = label as i32;
+    }
+}
+
+/// What one row's vote is made from.
+struct Ballot<'a> {
+    row: usize,
+    anchors: &'a [u32],
+    weights: &'a [f32],
+    outside: &'a [Vec<i64>],
+}
+
+/// Sums `votes` by cluster into `tally`.
+fn count(tally: &mut Vec<(u32, f32)>, votes: impl Iterator<Item = (u32, f32)>) {
+    tally.clear();
+    votes.for_each(|(cluster, share)| match tally.iter_mut().find(|vote| vote.0 == cluster) {
+        Some(vote) => vote.1 += share,
+        None => tally.push((cluster, share)),
+    });
+}
+
+/// Turns sorted squared distances into weights that sum to 1. A row on an anchor is that anchor.
+fn inverse_square_weights(values: &mut [f32]) {
+    let nearest = values[0];
+    values
+        .iter_mut()
+        .for_each(|value| *value = if *value > nearest { nearest / *value } else { 1.0 });
+    let scale = values.iter().sum::<f32>().recip();
+    values.iter_mut().for_each(|value| *value *= scale);
+}

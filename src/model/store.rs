@@ -1,0 +1,167 @@
+//! The model's form under `/model` in a result file.
+
+use super::{Level, Model, Voters};
+use crate::consensus::Thresholds;
+use crate::error::{Result, refuse};
+use crate::io::output::Store;
+use crate::linalg::Sparse;
+use crate::preprocess::{Preparation, RowSteps};
+use crate::search::{MAX_TREE_COLUMNS, Search};
+use ndarray::{Array2, Ix1};
+use serde::{Deserialize, Serialize};
+
+/// The attribute `settings`.
+#[derive(Serialize, Deserialize)]
+struct Settings {
+    steps: RowSteps,
+    column_names: Option<Vec<String>>,
+    neighbors: usize,
+    far_beyond: f32,
+    thresholds: Thresholds,
+    lists_fringes: bool,
+    levels: usize,
+    /// How many label columns from other tools took part.
+    outside_columns: usize,
+}
+
+impl Model {
+    pub fn save(&self, store: &Store) -> Result<()> {
+        let Self { preparation, voters, .. } = self;
+        store.put("model/centre", &preparation.centre)?;
+        store.put("model/scale", &preparation.scale)?;
+        store.put("model/anchors", &voters.anchors)?;
+        let lists =
+            if let Search::Lists(centres) = &voters.search { Some(&**centres) } else { None };
+        for (name, table) in [
+            ("model/projection", preparation.projection.as_deref()),
+            ("model/list_centres", lists),
+            ("model/embedding", voters.embedding.as_deref()),
+        ] {
+            table.map(|table| store.put(name, table.view())).transpose()?;
+        }
+        voters
+            .member_labels
+            .as_ref()
+            .map(|table| store.put("model/member_labels", table))
+            .transpose()?;
+        for (index, level) in voters.levels.iter().enumerate() {
+            let name = |part| format!("model/levels/{index}/{part}");
+            store.put(&name("cluster"), &level.cluster)?;
+            store.put(&name("centres"), &level.centres)?;
+            if let Some(support) = &level.support {
+                store.put(&name("support_starts"), &*support.proper_indptr())?;
+                store.put(&name("support_clusters"), support.indices())?;
+                store.put(&name("support_shares"), support.data())?;
+            }
+        }
+        let settings = Settings {
+            steps: preparation.steps,
+            column_names: self.column_names.clone(),
+            neighbors: voters.neighbors,
+            far_beyond: voters.far_beyond,
+            thresholds: voters.thresholds,
+            lists_fringes: voters.lists_fringes,
+            levels: voters.levels.len(),
+            outside_columns: voters.levels[0].outside.len(),
+        };
+        store.put_json("model", "settings", &settings)
+    }
+
+    pub fn load(store: &Store) -> Result<Self> {
+        let settings: Settings = store.get_json("model", "settings")?;
+        if settings.outside_columns > 0 {
+            refuse!(
+                "this result was voted on by label columns from other tools (input.member_labels), \
+                 which cannot label new rows; fit again with the new rows and their labels"
+            );
+        }
+        let table = |name| store.has(name).then(|| store.get(name)).transpose();
+        let anchors: Array2<f32> = store.get("model/anchors")?;
+        let levels = (0..settings.levels).map(|index| load_level(store, index));
+        let model = Self {
+            preparation: Preparation {
+                steps: settings.steps,
+                centre: list(store, "model/centre")?,
+                scale: list(store, "model/scale")?,
+                projection: table("model/projection")?,
+            },
+            column_names: settings.column_names,
+            voters: Voters {
+                search: table("model/list_centres")?
+                    .map_or(Search::exact(anchors.ncols()), |centres: Array2<f32>| {
+                        Search::Lists(centres.into())
+                    }),
+                anchors,
+                neighbors: settings.neighbors,
+                far_beyond: settings.far_beyond,
+                thresholds: settings.thresholds,
+                lists_fringes: settings.lists_fringes,
+                levels: levels.collect::<Result<_>>()?,
+                embedding: table("model/embedding")?,
+                member_labels: store
+                    .has("model/member_labels")
+                    .then(|| store.get("model/member_labels"))
+                    .transpose()?,
+            },
+        };
+        if model.is_consistent() {
+            Ok(model)
+        } else {
+            Err(store.damaged("the model's parts do not fit together"))
+        }
+    }
+
+    fn is_consistent(&self) -> bool {
+        let Self { preparation, voters, column_names } = self;
+        let (columns, (anchors, width)) = (preparation.centre.len(), voters.anchors.dim());
+        let finite = |table: &ndarray::ArrayRef2<f32>| {
+            !table.is_empty() && table.iter().all(|value| value.is_finite())
+        };
+        let level_fits = |level: &Level| {
+            level.cluster.len() == anchors
+                && level.centres.ncols() == width
+                && level.cluster.iter().all(|&cluster| (cluster as usize) < level.k())
+        };
+        preparation.scale.len() == columns
+            && preparation.scale.iter().chain(&preparation.centre).all(|value| value.is_finite())
+            && column_names.as_ref().is_none_or(|names| names.len() == columns)
+            && preparation
+                .projection
+                .as_ref()
+                .is_none_or(|axes| axes.nrows() == columns && finite(axes))
+            && preparation.width() == width
+            && finite(&voters.anchors)
+            && match &voters.search {
+                Search::Lists(centres) => {
+                    width > MAX_TREE_COLUMNS && centres.ncols() == width && finite(centres)
+                }
+                _ => true,
+            }
+            && (1..=64).contains(&voters.neighbors)
+            && !voters.levels.is_empty()
+            && voters.levels.iter().all(level_fits)
+            && voters.embedding.as_ref().is_none_or(|table| table.nrows() == anchors)
+            && voters.member_labels.as_ref().is_none_or(|table| table.nrows() == anchors)
+    }
+}
+
+fn list<T: crate::io::output::Storable>(store: &Store, name: &str) -> Result<Vec<T>> {
+    Ok(store.get::<T, Ix1>(name)?.into_raw_vec_and_offset().0)
+}
+
+fn load_level(store: &Store, index: usize) -> Result<Level> {
+    let name = |part| format!("model/levels/{index}/{part}");
+    let (cluster, centres): (Vec<u32>, Array2<f32>) =
+        (list(store, &name("cluster"))?, store.get(&name("centres"))?);
+    let support = || {
+        Sparse::try_new(
+            (cluster.len(), centres.nrows()),
+            list(store, &name("support_starts"))?,
+            list(store, &name("support_clusters"))?,
+            list(store, &name("support_shares"))?,
+        )
+        .map_err(|parts| store.damaged(parts.3))
+    };
+    let support = store.has(&name("support_starts")).then(support).transpose()?;
+    Ok(Level::new(cluster, support, centres))
+}

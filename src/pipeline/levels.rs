@@ -1,0 +1,160 @@
+//! From a graph over the fit rows to exactly k clusters, for each k that is wanted.
+
+use crate::comm::Comm;
+use crate::consensus::merge;
+use crate::distance::{RowSlices, matrix};
+use crate::graph::{Bipartite, Cut, Embedding, Spectrum, join_nearest};
+use crate::kmeans::{Effort, bisect};
+use crate::member::Data;
+use crate::rng::Seed;
+use crate::search::Search;
+use ndarray::Array2;
+
+/// A cut is never made finer than this just to be merged again.
+const MOST_PARTS: usize = 128;
+
+/// How many parts to cut before merging them into `k`.
+pub fn parts(k: usize, overcut: usize) -> usize {
+    (k * overcut).min(MOST_PARTS).max(k)
+}
+
+/// Sums the parts × parts links between labels of the fit rows.
+pub type Links<'a> = &'a dyn Fn(&[u32], usize) -> Array2<f64>;
+
+/// Its methods are collective.
+pub struct Cutter<'a> {
+    pub data: &'a Data<'a>,
+    pub graph: &'a Bipartite,
+    pub spectrum: &'a Spectrum,
+    /// Each local fit row's row in `graph`.
+    pub graph_row: &'a [u32],
+    pub embedding: Embedding,
+    /// How many of this rank's graph rows refine the centres.
+    pub refining_rows: usize,
+    pub overcut: usize,
+    pub links: Links<'a>,
+    pub seed: Seed,
+}
+
+impl Cutter<'_> {
+    fn cut(&self, k: usize, restarts: usize) -> Cut {
+        let effort = Effort { restarts, iterations: 20 };
+        Cut { k, embedding: self.embedding, effort, refining_rows: Some(self.refining_rows) }
+    }
+
+    /// Each local fit row's cluster, of exactly `k`.
+    pub fn labels(&self, k: usize) -> Vec<u32> {
+        let (comm, seed) = (self.data.comm, self.seed.index(k));
+        // Eigenvalues near 1 belong to no structure.
+        let useful = self.spectrum.values.iter().filter(|&&value| value < 0.999).count();
+        let wanted = if self.spectrum.components >= k {
+            k
+        } else {
+            parts(k, self.overcut).min(useful).max(k)
+        };
+        let by_graph_row = self.cut(wanted, if wanted > k { 2 } else { 10 }).labels(
+            comm,
+            self.graph,
+            self.spectrum,
+            seed,
+        );
+        let mut labels: Vec<u32> =
+            self.graph_row.iter().map(|&row| by_graph_row[row as usize]).collect();
+        let mut count = number_by_size(comm, &mut labels).len();
+        if wanted > k && count > k {
+            let merged = merge(self.links_within_components(&labels, count), k);
+            labels.iter_mut().for_each(|label| *label = merged[*label as usize]);
+            count = number_by_size(comm, &mut labels).len();
+        }
+        if count > k {
+            self.join(&mut labels, count, k);
+        }
+        (count..k).for_each(|count| self.split_one(&mut labels, count, seed.index(count)));
+        number_by_size(comm, &mut labels);
+        labels
+    }
+
+    pub fn embed(&self, k: usize) -> Array2<f32> {
+        let rows: Vec<usize> = self.graph_row.iter().map(|&row| row as usize).collect();
+        self.cut(k, 1).embed(self.graph, self.spectrum, &rows)
+    }
+
+    fn links_within_components(&self, labels: &[u32], parts: usize) -> Array2<f64> {
+        let mut component = vec![0; parts];
+        for (&label, &row) in labels.iter().zip(self.graph_row) {
+            let own = self.spectrum.component[self.graph.column[[row as usize, 0]] as usize];
+            component[label as usize] = component[label as usize].max(own);
+        }
+        self.data.comm.max(&mut component);
+        let mut links = (self.links)(labels, parts);
+        links
+            .indexed_iter_mut()
+            .filter(|((a, b), _)| component[*a] != component[*b])
+            .for_each(|(_, link)| *link = 0.0);
+        links
+    }
+
+    /// On the root, the first `each` rows of every cluster that is `wanted`, and their clusters.
+    fn first_rows(
+        &self,
+        labels: &[u32],
+        each: usize,
+        wanted: impl Fn(u32) -> bool,
+    ) -> (Array2<f32>, Vec<u32>) {
+        let first = |labels: &[u32]| -> Vec<usize> {
+            let mut seen = rustc_hash::FxHashMap::<u32, usize>::default();
+            let mut is_early =
+                |label| *seen.entry(label).and_modify(|count| *count += 1).or_default() < each;
+            (0..labels.len()).filter(|&row| wanted(labels[row]) && is_early(labels[row])).collect()
+        };
+        let (comm, rows, own) = (self.data.comm, &self.data.fit.rows, first(labels));
+        let labels = comm.gather(&own.iter().map(|&row| labels[row]).collect::<Vec<_>>());
+        let rows = matrix(comm.gather(rows.local.pick(own).flat()), rows.width());
+        let kept = first(&labels);
+        (rows.pick(kept.iter().copied()), kept.iter().map(|&row| labels[row]).collect())
+    }
+
+    /// Joins the clusters that lie nearest, where the graph has no link to go by.
+    fn join(&self, labels: &mut [u32], count: usize, k: usize) {
+        let (rows, cluster) = self.first_rows(labels, (8192 / count).clamp(1, 512), |_| true);
+        let joined = self.data.comm.on_root(|| join_nearest(&rows, &cluster, count, k));
+        labels.iter_mut().for_each(|label| *label = joined[*label as usize]);
+    }
+
+    /// Halves the largest cluster that can be halved, where the graph gave too few.
+    fn split_one(&self, labels: &mut [u32], count: usize, seed: Seed) {
+        let Data { comm, fit, .. } = self.data;
+        number_by_size(comm, labels);
+        for cluster in 0..count as u32 {
+            let (rows, _) = self.first_rows(labels, 1024, |label| label == cluster);
+            let halves = comm.on_root(|| bisect(&rows, 2, seed));
+            if halves.nrows() == 2 {
+                let own: Vec<usize> =
+                    (0..labels.len()).filter(|&row| labels[row] == cluster).collect();
+                let side = Search::Exhaustive
+                    .nearest(&fit.rows.local.pick(own.iter().copied()), &halves, 1)
+                    .index;
+                own.iter()
+                    .zip(&side)
+                    .filter(|(_, side)| **side == 1)
+                    .for_each(|(&row, _)| labels[row] = count as u32);
+                return;
+            }
+        }
+    }
+}
+
+/// Collective. Renumbers the clusters in use by falling size. Returns their old numbers.
+pub fn number_by_size(comm: &Comm, labels: &mut [u32]) -> Vec<usize> {
+    let mut count = [labels.iter().max().map_or(0, |&label| label as usize + 1)];
+    comm.max(&mut count);
+    let mut sizes = vec![0_usize; count[0]];
+    labels.iter().for_each(|&label| sizes[label as usize] += 1);
+    comm.sum(&mut sizes);
+    let mut order: Vec<usize> = (0..sizes.len()).filter(|&cluster| sizes[cluster] > 0).collect();
+    order.sort_by_key(|&cluster| std::cmp::Reverse(sizes[cluster]));
+    let mut number = vec![0; sizes.len()];
+    order.iter().zip(0..).for_each(|(&old, new)| number[old] = new);
+    labels.iter_mut().for_each(|label| *label = number[*label as usize]);
+    order
+}

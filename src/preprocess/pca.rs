@@ -1,0 +1,91 @@
+//! Principal axes by randomized subspace iteration (Halko, Martinsson and Tropp 2011),
+//! whose cost is linear in the number of columns.
+
+use crate::comm::{Comm, Spread, block_share};
+use crate::distance::{RowSlices, median};
+use crate::linalg::{Padded, largest_eigenpairs, orthonormalize};
+use crate::rng::Seed;
+use ndarray::{Array1, Array2, Axis};
+use rand::RngExt;
+
+/// Rows are summed in these fixed blocks, and the blocks in fixed point, on any number of ranks.
+const BLOCK: usize = 256;
+const STEPS: f64 = (1_u64 << 28) as f64;
+const POWER_ITERATIONS: usize = 2;
+/// A row longer than this many median rows is shortened, so that it claims no axis alone.
+const LONGEST: f32 = 8.0;
+
+/// Collective. The leading `count` axes, as columns × count, of rows centred near the origin.
+pub fn principal_axes(comm: &Comm, rows: Spread<f32>, count: usize, seed: Seed) -> Array2<f32> {
+    let (total, columns) = (rows.total, rows.width());
+    let mut local = rows.fetch(comm, block_share(total, BLOCK, comm.rank(), comm.size()));
+    drop(rows);
+    let origin = vec![0.0; columns];
+    let lengths: Vec<f32> =
+        local.each().map(|row| crate::distance::squared(row, &origin).sqrt()).collect();
+    let mut all = comm.all_gather(&lengths);
+    all.retain(|&length| length > 0.0);
+    let longest = LONGEST * median(&mut all).unwrap_or(1.0);
+    for (mut row, length) in local.rows_mut().into_iter().zip(lengths) {
+        row /= longest.max(length);
+    }
+    let sum =
+        |local: &Array2<f32>, width, term: &dyn Fn(ndarray::ArrayView2<f32>) -> Array2<f32>| {
+            let mut sums = Array2::<f64>::zeros((columns, width));
+            for block in local.axis_chunks_iter(Axis(0), BLOCK) {
+                sums.zip_mut_with(&term(block), |sum, &value| {
+                    *sum += (f64::from(value) * STEPS) as i64 as f64
+                });
+            }
+            comm.sum(sums.as_slice_mut().expect("row-major"));
+            sums.mapv(|sum| (sum / STEPS / total as f64) as f32)
+        };
+    let mean: Array1<f32> =
+        sum(&local, 1, &|block| block.sum_axis(Axis(0)).insert_axis(Axis(1))).remove_axis(Axis(1));
+    local -= &mean;
+
+    let width = (count + 8).next_multiple_of(16).min(columns);
+    let covariance_times = |basis: &Array2<f32>| {
+        let basis = Padded::new(basis);
+        sum(&local, width, &|block| {
+            Padded::new(&basis.multiply(&block)).multiply_transposed(&block)
+        })
+    };
+    let mut rng = seed.rng();
+    let scale = (columns as f32).sqrt().recip();
+    let mut basis =
+        Array2::from_shape_simple_fn((columns, width), || (rng.random::<f32>() - 0.5) * scale);
+    for _ in 0..=POWER_ITERATIONS {
+        let image = covariance_times(&basis);
+        basis = comm.on_root(|| orthonormalize(image));
+    }
+    let image = covariance_times(&basis);
+    comm.on_root(|| {
+        let projected = basis.t().dot(&image).mapv(f64::from);
+        let pairs =
+            largest_eigenpairs((&projected + &projected.t()) / 2.0, Array2::eye(width), count);
+        Padded::new(&pairs.vectors.mapv(|value| value as f32)).multiply(&basis)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rng::normal_rows;
+    use ndarray_linalg::SVD;
+
+    #[test]
+    fn axes_match_a_dense_svd_despite_a_wild_row() {
+        let clean =
+            normal_rows(900, 4, 1).dot(&normal_rows(4, 120, 2)) + normal_rows(900, 120, 3) * 0.3;
+        let exact =
+            (&clean - &clean.mean_axis(Axis(0)).unwrap()).svd(false, true).unwrap().2.unwrap();
+        let mut rows = clean;
+        rows[[5, 7]] = 1e12;
+        let axes = principal_axes(&Comm::solo(), Spread::new(&Comm::solo(), rows), 4, Seed(0));
+        for axis in 0..4 {
+            let kept = exact.row(axis).dot(&axes).mapv(|value| value * value).sum();
+            assert!(kept > 0.99, "axis {axis} keeps {kept}");
+        }
+    }
+}

@@ -1,0 +1,202 @@
+//! Random sample partition (RSP): a seeded order of the file's rows, whose every range is a
+//! random sample however the file is sorted.
+
+use crate::comm::{Comm, Spread};
+use crate::distance::{RowSlices, matrix, median};
+use crate::error::Result;
+use crate::io::input::{Input, Side, Tile};
+use crate::rng::{Permutation, Seed, mix};
+use bytemuck::Pod;
+use ndarray::Array2;
+
+/// Wanted rows with fewer values than this between them are read in one call.
+const GAP_VALUES: usize = 1 << 14;
+
+/// Rows in random order, spread over the ranks.
+pub struct Sample<T> {
+    pub rows: Spread<T>,
+    /// Each row's number in the input.
+    pub origin: Spread<usize>,
+}
+
+pub struct Sampler<'a> {
+    input: &'a Input,
+    order: Permutation,
+}
+
+impl<'a> Sampler<'a> {
+    pub fn new(input: &'a Input, seed: Seed) -> Self {
+        Self { input, order: Permutation::new(input.rows(), seed) }
+    }
+
+    /// Collective. The usable rows among the order's first `count`. Each rank reads within its
+    /// own hyperslab. `convert` gets rows with their numbers, and returns the usable ones, `width`
+    /// wide, with their places in the tile.
+    pub fn draw<T: Pod>(
+        &self,
+        comm: &Comm,
+        count: usize,
+        width: usize,
+        convert: impl Fn(&Tile, &[usize]) -> Result<(Array2<T>, Vec<usize>)>,
+    ) -> Result<Sample<T>> {
+        let count = count.min(self.input.rows());
+        let own = comm.share(self.input.rows());
+        let wanted: Vec<usize> = if count >= own.len() {
+            own.filter(|&row| self.order.position_of(row) < count).collect()
+        } else {
+            let rows = (0..count).map(|position| self.order.item_at(position));
+            let mut rows: Vec<usize> = rows.filter(|row| own.contains(row)).collect();
+            rows.sort_unstable();
+            rows
+        };
+        let (mut values, mut origin) = (Vec::with_capacity(wanted.len() * width), Vec::new());
+        comm.agree(self.read(&wanted, |tile, rows| {
+            let (converted, usable) = convert(tile, rows)?;
+            values.extend_from_slice(converted.flat());
+            origin.extend(usable.into_iter().map(|at| rows[at]));
+            Ok(())
+        }))?;
+
+        let by_position = |origin: &[usize]| {
+            let mut order: Vec<_> =
+                origin.iter().map(|&row| self.order.position_of(row)).zip(0..).collect();
+            order.sort_unstable();
+            order
+        };
+        let arrange = |order: &[(usize, usize)], values: Vec<T>, origin: Vec<usize>| {
+            let places = || order.iter().map(|pair| pair.1);
+            (matrix(values, width).pick(places()), matrix(origin, 1).pick(places()))
+        };
+        let order = by_position(&origin);
+        let (mut rows, mut origin) = arrange(&order, values, origin);
+        if comm.size() > 1 {
+            let edge = |position| order.partition_point(|pair| pair.0 < position);
+            let parts = (0..comm.size()).map(|rank| crate::comm::share(count, rank, comm.size()));
+            let parts: Vec<_> = parts.map(|part| edge(part.start)..edge(part.end)).collect();
+            let (values, numbers) = (deal(comm, rows, &parts), deal(comm, origin, &parts));
+            (rows, origin) = arrange(&by_position(&numbers), values, numbers);
+        }
+        let rows = Spread::new(comm, rows);
+        Ok(Sample { origin: rows.with(origin), rows })
+    }
+
+    /// Reads the ascending rows `wanted`, a tile at a time.
+    fn read(
+        &self,
+        mut wanted: &[usize],
+        mut take: impl FnMut(&Tile, &[usize]) -> Result<()>,
+    ) -> Result<()> {
+        let gap = GAP_VALUES / self.input.columns() + 1;
+        while let Some(&first) = wanted.first() {
+            let end =
+                self.input.tiles(first..self.input.rows()).next().expect("the row exists").end;
+            let run =
+                1 + wanted.windows(2).take_while(|w| w[1] < end && w[1] - w[0] <= gap).count();
+            let rows = wanted.split_off(..run).expect("counted");
+            let places = || rows.iter().map(|row| row - first);
+            let span = first..rows[run - 1] + 1;
+            let tile = match self.input.read(span.clone())? {
+                whole if span.len() == run => whole,
+                Tile::Single(values) => Tile::Single(values.pick(places())),
+                Tile::Double(values) => Tile::Double(values.pick(places())),
+            };
+            take(&tile, rows)?;
+        }
+        Ok(())
+    }
+}
+
+/// The keys of a side column at the given rows.
+pub fn read_keys(input: &Input, side: Side, rows: impl Iterator<Item = usize>) -> Result<Vec<i64>> {
+    let mut wanted: Vec<(usize, usize)> = rows.zip(0..).collect();
+    wanted.sort_unstable();
+    let (mut keys, mut wanted) = (vec![0; wanted.len()], wanted.into_iter().peekable());
+    while let Some(&(first, _)) = wanted.peek() {
+        let span = input.tiles(first..input.rows()).next().expect("the row exists");
+        let cells = input.read_side(side, span.clone())?;
+        let found = cells.keys();
+        while let Some((row, place)) = wanted.next_if(|pair| span.contains(&pair.0)) {
+            keys[place] = found[row - first];
+        }
+    }
+    Ok(keys)
+}
+
+fn deal<T: Pod>(comm: &Comm, rows: Array2<T>, parts: &[std::ops::Range<usize>]) -> Vec<T> {
+    let part =
+        |range: &std::ops::Range<usize>| rows.part(range.clone()).to_slice().expect("row-major");
+    comm.exchange(&parts.iter().map(part).collect::<Vec<_>>())
+}
+
+/// The rows that the model is fitted on: all distinct rows first, then some of their copies.
+pub struct FitRows {
+    pub rows: Spread<f32>,
+    pub origin: Spread<usize>,
+    pub distinct: usize,
+}
+
+impl FitRows {
+    /// Collective. A row keeps a few times as many copies as the median row has: counts carry the
+    /// density of rounded data, but one value that fills the file must not swamp the rest.
+    pub fn new(comm: &Comm, Sample { rows, origin }: Sample<f32>) -> Self {
+        let hash = |row: &[f32]| {
+            let hasher = rustc_hash::FxBuildHasher;
+            mix(std::hash::BuildHasher::hash_one(&hasher, bytemuck::cast_slice::<f32, u8>(row)))
+        };
+        let keyed = rows.local.each().zip(rows.range()).map(|(row, at)| [hash(row), at as u64]);
+        let mut keyed = comm.route(keyed.collect(), |key| key[0] as usize % comm.size());
+        keyed.sort_unstable_by_key(|key| u128::from(key[0]) << 64 | u128::from(key[1]));
+        let equal_rows = || keyed.chunk_by(|a, b| a[0] == b[0]);
+        let distinct = comm.total(equal_rows().count());
+        if distinct == rows.total {
+            return Self { rows, origin, distinct };
+        }
+
+        let mut counts =
+            comm.all_gather(&equal_rows().map(<[_]>::len).filter(|&n| n > 1).collect::<Vec<_>>());
+        let most =
+            if 2 * counts.len() > distinct { 4 * median(&mut counts).unwrap_or(1) } else { 4 };
+        let ends = comm.all_gather(&[rows.range().end as u64]);
+        let copies = equal_rows()
+            .flat_map(|equal| equal.iter().zip(0..).skip(1).map(|(key, n)| [key[1], n]));
+        let mut copy = vec![0; rows.local.nrows()];
+        for [at, number] in
+            comm.route(copies.collect(), |c| ends.partition_point(|&end| end <= c[0]))
+        {
+            copy[at as usize - rows.start] = number as usize;
+        }
+        let (first, later) = (|row| copy[row] == 0, |row| (1..most).contains(&copy[row]));
+        Self {
+            rows: rows.filter(comm, first).chain(comm, &rows.filter(comm, later)),
+            origin: origin.filter(comm, first).chain(comm, &origin.filter(comm, later)),
+            distinct,
+        }
+    }
+
+    /// Collective. The rows for whose local number `keep` is true, which equal rows must share.
+    pub fn filter(&self, comm: &Comm, keep: impl Fn(usize) -> bool) -> Self {
+        let distinct =
+            comm.total(self.rows.local_range(0..self.distinct).filter(|&row| keep(row)).count());
+        Self {
+            rows: self.rows.filter(comm, &keep),
+            origin: self.origin.filter(comm, &keep),
+            distinct,
+        }
+    }
+
+    /// Collective over `world`. All the rows again, dealt over the ranks of each `group`.
+    pub fn deal(&self, world: &Comm, group: &Comm) -> Self {
+        let own = group.share(self.rows.total);
+        let rows = Spread {
+            local: self.rows.fetch(world, own.clone()),
+            start: own.start,
+            total: self.rows.total,
+        };
+        Self { origin: rows.with(self.origin.fetch(world, own)), rows, distinct: self.distinct }
+    }
+
+    /// RSP block `index` of `blocks`, among the distinct rows. Indices wrap around.
+    pub fn block(&self, index: usize, blocks: usize) -> std::ops::Range<usize> {
+        crate::comm::share(self.distinct, index % blocks, blocks)
+    }
+}

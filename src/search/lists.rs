@@ -1,0 +1,38 @@
+//! Many columns: inverted lists. An anchor is filed under its several nearest centres and a row
+//! reads one list, which recalls as much as the reverse and keeps each scan one dense tile.
+
+use super::{Search, group_by_key};
+use crate::distance::RowSlices;
+use ndarray::ArrayRef2;
+use std::ops::Range;
+
+/// The mean length that lists are filled to, when anchors are few.
+const SHORTEST: usize = 128;
+/// Up to this many anchors, lists would save too little.
+pub const FEW_ANCHORS: usize = 3 * SHORTEST;
+/// The fewest lists that an anchor is filed in.
+const COPIES: usize = 10;
+
+pub fn group(rows: &ArrayRef2<f32>, centres: &ArrayRef2<f32>) -> (Vec<u32>, Vec<Range<usize>>) {
+    let nearest = Search::Exhaustive.nearest(rows, centres, 1);
+    group_by_key(nearest.index.flat(), centres.nrows())
+}
+
+/// Each centre's anchors in rising order: at least `count` of them.
+pub fn fill(anchors: &ArrayRef2<f32>, centres: &ArrayRef2<f32>, count: usize) -> Vec<Vec<u32>> {
+    let copies = COPIES.max(SHORTEST * centres.nrows() / anchors.nrows());
+    let homes = Search::Exhaustive.nearest(anchors, centres, copies).index;
+    let mut lists = vec![Vec::new(); centres.nrows()];
+    for (homes, anchor) in homes.each().zip(0..) {
+        homes.iter().for_each(|&home| lists[home as usize].push(anchor));
+    }
+    let least = (4 * count).min(anchors.nrows());
+    let short: Vec<usize> = (0..lists.len()).filter(|&list| lists[list].len() < least).collect();
+    let extra = Search::Exhaustive.nearest(&centres.pick(short.iter().copied()), anchors, least);
+    for (&list, extra) in short.iter().zip(extra.index.each()) {
+        lists[list].extend(extra);
+        lists[list].sort_unstable();
+        lists[list].dedup();
+    }
+    lists
+}

@@ -1,0 +1,179 @@
+//! What a run reports: on stdout, and as JSON in the result's `summary` attribute.
+
+use crate::consensus::Candidate;
+use crate::member::MemberReport;
+use crate::metrics::Scores;
+use crate::timing::PhaseTime;
+use serde::{Deserialize, Serialize};
+use std::fmt;
+
+/// New fields need a default, so that older results still open.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Summary {
+    pub version: String,
+    pub libraries: std::collections::BTreeMap<String, String>,
+    pub inputs: Vec<String>,
+    pub output: String,
+    pub rows: usize,
+    pub columns: usize,
+    pub column_names: Option<Vec<String>>,
+    pub skipped_rows: usize,
+    /// From `predict`: rows that lie far from all that was fitted.
+    pub far_rows: Option<usize>,
+    /// The first level.
+    #[serde(flatten)]
+    pub first: LevelSummary,
+    /// Every level, if k was a list.
+    pub levels: Vec<LevelSummary>,
+    /// The true classes, in the order of the confusion matrix's columns.
+    pub classes: Vec<String>,
+    /// Absent from `predict`.
+    pub fit: Option<FitSummary>,
+    pub notes: Vec<String>,
+    pub ranks: usize,
+    pub seconds: f64,
+    /// The most that any one rank held.
+    pub peak_memory_bytes: u64,
+    pub phases: Vec<PhaseTime>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct LevelSummary {
+    pub k: usize,
+    pub sizes: Vec<u64>,
+    pub fringe_rows: Option<usize>,
+    pub scores: Option<Scores>,
+    /// The shares of core and of fringe rows that are in their cluster's largest class.
+    pub core_purity: Option<f64>,
+    pub fringe_purity: Option<f64>,
+    /// clusters × classes
+    pub confusion: Option<Vec<Vec<u64>>>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct FitSummary {
+    pub seed: u64,
+    /// The settings used. They are untyped, so that a change to the config leaves results readable.
+    pub preprocess: serde_json::Value,
+    pub cluster: serde_json::Value,
+    pub fit_rows: usize,
+    pub distinct_rows: usize,
+    /// Groups with clear space between them.
+    pub pieces: usize,
+    /// Remote fit rows that were set aside.
+    pub stray_rows: usize,
+    pub members: Vec<MemberReport>,
+    /// For `k = "auto"`, best first.
+    pub k_candidates: Vec<Candidate>,
+    /// The share of fit rows that the model's vote gives the cut's own cluster.
+    pub vote_agreement: Option<f64>,
+    /// From affinity propagation: each cluster's exemplar, and the preference used.
+    pub exemplar_rows: Vec<usize>,
+    pub preference: Option<f64>,
+}
+
+impl FitSummary {
+    /// What the user should know before trusting the result.
+    pub fn warnings(&self) -> Vec<String> {
+        let mut notes = Vec::new();
+        let runs = || self.members.iter().filter(|member| member.converged.is_some());
+        if let Some(points) =
+            runs().filter_map(|run| run.anchors).find(|&points| points < self.distinct_rows)
+        {
+            notes.push(format!(
+                "affinity propagation ran on a random sample of {points} rows, and the others went to \
+                 their nearest exemplar; cluster.anchors sets that size"
+            ));
+        }
+        let (stopped, empty) = (
+            runs().filter(|run| run.converged == Some(false)).count(),
+            runs().filter(|run| run.k == 0).count(),
+        );
+        if stopped > 0 {
+            let without =
+                if empty > 0 { format!(", and {empty} found no exemplar") } else { String::new() };
+            notes.push(format!(
+                "affinity propagation did not converge in {stopped} of {} runs{without}; raise \
+                 cluster.max_iterations or cluster.damping",
+                runs().count()
+            ));
+        }
+        notes
+    }
+}
+
+impl fmt::Display for Scores {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let acc = self.acc.map(|acc| format!(", ACC {acc:.4}")).unwrap_or_default();
+        write!(out, "NMI {:.4}, ARI {:.4}{acc}, purity {:.4}", self.nmi, self.ari, self.purity)
+    }
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        writeln!(out, "input     {} rows x {} columns", self.rows, self.columns)?;
+        if self.skipped_rows > 0 {
+            writeln!(out, "skipped   {} rows with missing values, labelled -1", self.skipped_rows)?;
+        }
+        if let Some(far) = self.far_rows {
+            writeln!(out, "far       {far} rows lie far from all that was fitted")?;
+        }
+        if let Some(fit) = &self.fit {
+            let word = |key: &str| fit.cluster[key].as_str().unwrap_or_default();
+            writeln!(
+                out,
+                "fit       {}, preset {}, on {} rows",
+                word("method"),
+                word("preset"),
+                fit.fit_rows
+            )?;
+            if fit.pieces > 1 || fit.stray_rows > 0 {
+                writeln!(
+                    out,
+                    "pieces    {} pieces with space between them, {} stray rows",
+                    fit.pieces, fit.stray_rows
+                )?;
+            }
+            if !fit.k_candidates.is_empty() {
+                let best = fit
+                    .k_candidates
+                    .iter()
+                    .take(4)
+                    .map(|c| format!("k = {} ({:.2})", c.k, c.score));
+                writeln!(out, "evidence  {}", best.collect::<Vec<_>>().join(", "))?;
+            }
+        }
+        for level in
+            if self.levels.is_empty() { std::slice::from_ref(&self.first) } else { &self.levels }
+        {
+            let (least, most) =
+                (level.sizes.iter().min().unwrap_or(&0), level.sizes.iter().max().unwrap_or(&0));
+            let fringe = level
+                .fringe_rows
+                .map(|rows| format!("; {rows} rows in a fringe"))
+                .unwrap_or_default();
+            writeln!(out, "clusters  {}, of {least} to {most} rows{fringe}", level.k)?;
+            level.scores.iter().try_for_each(|scores| writeln!(out, "scores    {scores}"))?;
+        }
+        self.notes.iter().try_for_each(|note| writeln!(out, "note      {note}"))?;
+        let phases: Vec<String> =
+            self.phases.iter().map(|phase| format!("{} {:.2}", phase.name, phase.max)).collect();
+        let ranks = if self.ranks == 1 { "rank" } else { "ranks" };
+        writeln!(
+            out,
+            "time      {:.2} s on {} {ranks}: {}",
+            self.seconds,
+            self.ranks,
+            phases.join(", ")
+        )?;
+        writeln!(
+            out,
+            "memory    {} on the largest rank",
+            indicatif::DecimalBytes(self.peak_memory_bytes)
+        )?;
+        write!(out, "result    {}", self.output)
+    }
+}
