@@ -1,0 +1,40 @@
+"""What the scripts share: finding the program, and running it."""
+
+import json
+import os
+import subprocess
+import time
+from pathlib import Path
+from typing import Any
+
+_BUILT = Path(__file__).resolve().parent.parent / "target" / "release" / "srec-mpi"
+BINARY = os.environ.get("SREC_MPI") or (str(_BUILT) if _BUILT.exists() else "srec-mpi")
+
+
+class RunError(RuntimeError):
+    """A job failed. The message is the program's own."""
+
+
+def call_srec(*arguments: object, ranks: int = 1, launcher: str = "mpirun") -> str:
+    """Returns the program's output. One rank needs no launcher; `-n RANKS` is added to it."""
+    start = [*launcher.split(), "-n", str(ranks)] if ranks > 1 else []
+    command = [*start, BINARY, *map(str, arguments)]
+    try:
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    except FileNotFoundError:
+        raise RunError(f"cannot find {command[0]}; put it on the PATH") from None
+    if done.returncode != 0:
+        raise RunError(done.stderr.strip().removeprefix("error: "))
+    return done.stdout
+
+
+def run_srec(
+    data: Path, output: Path, settings: dict[str, object], ranks: int = 2, launcher: str = "mpirun"
+) -> dict[str, Any]:
+    """Clusters a data file or a config. Returns the summary, with the command's `wall_seconds`."""
+    overrides = [f"--set={key}={json.dumps(value)}" for key, value in settings.items()]
+    start = time.perf_counter()
+    summary = call_srec(
+        data, "-o", output, "--json", "--quiet", *overrides, ranks=ranks, launcher=launcher
+    )
+    return json.loads(summary) | {"wall_seconds": time.perf_counter() - start}
