@@ -1,13 +1,24 @@
 //! One self-contained HTML page about a result.
 
+mod charts;
+mod clusters;
+mod colors;
+mod heatmap;
+mod rows;
+mod run;
+
 use crate::error::{Context, Result};
 use crate::io::output::{Draft, Store};
 use crate::summary::Summary;
+use indicatif::HumanCount;
+use maud::{Markup, PreEscaped, html};
 use std::io::Read;
 use std::path::Path;
 
 /// Every report starts so, which is how an earlier one is told from a user's own page.
 const OPENING: &str = "<!DOCTYPE html><!-- srec-mpi report -->";
+/// The browser may run no script and fetch nothing.
+const POLICY: &str = "default-src 'none'; img-src data:; style-src 'unsafe-inline'";
 
 /// A report whose path has been checked.
 pub struct Report(Draft);
@@ -25,9 +36,72 @@ impl Report {
 
     /// Draws the page from the finished `result` alone.
     pub fn write(self, result: &Path) -> Result<()> {
-        let summary: Summary = Store::open(result)?.get_json("/", "summary")?;
-        let page = maud::html! { (maud::PreEscaped(OPENING)) pre { (summary.to_string()) } };
-        std::fs::write(self.0.path(), page.0).or_failure(|| "cannot write the report".into())?;
+        let page = page(&Store::open(result)?)?.into_string();
+        std::fs::write(self.0.path(), page).or_failure(|| "cannot write the report".into())?;
         self.0.commit()
     }
+}
+
+fn page(store: &Store) -> Result<Markup> {
+    let summary: Summary = store.get_json("/", "summary")?;
+    let first = summary.inputs.first().and_then(|path| Path::new(path).file_name());
+    let mut title = first.unwrap_or_default().display().to_string();
+    if summary.inputs.len() > 1 {
+        title += &format!(" and {} more", summary.inputs.len() - 1);
+    }
+    Ok(html! {
+        (PreEscaped(OPENING))
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta http-equiv="Content-Security-Policy" content=(POLICY);
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                link rel="icon" href="data:,";
+                title { "Clusters of " (title) }
+                style { (PreEscaped(include_str!("style.css"))) }
+            }
+            body {
+                h1 { "Clusters of " (title) }
+                (headline(&summary))
+                @for note in &summary.notes { p.note { (note) } }
+                main {
+                    (rows::panels(store, &summary)?)
+                    (clusters::panels(store, &summary)?)
+                    (run::panels(&summary))
+                }
+            }
+        }
+    })
+}
+
+fn headline(summary: &Summary) -> Markup {
+    let level = &summary.first;
+    let count = |rows: usize| HumanCount(rows as u64).to_string();
+    let facts = [
+        ("rows", Some(count(summary.rows))),
+        ("columns", Some(count(summary.columns))),
+        ("clusters", Some(count(level.k))),
+        ("fringe rows", level.fringe_rows.map(count)),
+        ("skipped rows", (summary.skipped_rows > 0).then(|| count(summary.skipped_rows))),
+        ("rows far from the fit", summary.far_rows.map(count)),
+        ("NMI", level.scores.as_ref().map(|scores| format!("{:.3}", scores.nmi))),
+        ("seconds", Some(format!("{:.2}", summary.seconds))),
+        ("MPI ranks", Some(count(summary.ranks))),
+    ];
+    html! {
+        ul.facts {
+            @for (name, value) in facts { @if let Some(value) = value { li { b { (value) } (name) } } }
+        }
+    }
+}
+
+/// How much of the page's width a panel takes.
+#[derive(Clone, Copy, PartialEq)]
+enum Width {
+    Half,
+    Full,
+}
+
+fn panel(width: Width, title: &str, caption: &str, content: Markup) -> Markup {
+    html! { section.full[width == Width::Full] { h2 { (title) } p { (caption) } (content) } }
 }

@@ -1,0 +1,147 @@
+"""The HTML report: what it shows, and that it stays small, inert and self-contained."""
+
+import base64
+import json
+import struct
+import zlib
+from html.parser import HTMLParser
+
+import h5py
+import numpy as np
+import pytest
+from harness import blobs, cluster, predict, refusal, save, succeed
+
+
+class Page(HTMLParser):
+    """A report's elements and pieces of text, by the heading that they come under."""
+
+    def __init__(self, path):
+        super().__init__()
+        self.size, self.elements, self.text = path.stat().st_size, {"": []}, {"": []}
+        self._heading = ""
+        self.feed(path.read_text())
+
+    def handle_starttag(self, tag, attributes):
+        if tag == "h2":
+            self._heading = None
+        else:
+            self.elements[self._heading].append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        if self._heading is None:
+            self._heading, self.elements[data], self.text[data] = data, [], []
+        elif data.strip():
+            self.text[self._heading].append(data.strip())
+
+    def find(self, heading, wanted):
+        return [attributes for tag, attributes in self.elements[heading] if tag == wanted]
+
+    def dots(self, radius="3"):
+        return [dot for dot in self.find("Rows by cluster", "circle") if dot["r"] == radius]
+
+    def pixels(self, heading):
+        """The report's PNGs hold one unfiltered byte for each pixel."""
+        png = base64.b64decode(self.find(heading, "img")[0]["src"].split(",")[1])
+        width, height = struct.unpack(">II", png[16:24])
+        lines = zlib.decompressobj().decompress(png[png.index(b"IDAT") + 4 :])
+        return np.frombuffer(lines, np.uint8).reshape(height, width + 1)[:, 1:]
+
+    def assert_inert(self):
+        for tag, attributes in sum(self.elements.values(), []):
+            assert tag not in {"script", "iframe", "a", "object"}
+            assert not any(name.startswith("on") for name in attributes)
+            assert all(attributes.get(key, "data:").startswith("data:") for key in ("src", "href"))
+
+
+def report(result):
+    succeed("report", result.path)
+    return Page(result.path.with_suffix(".html"))
+
+
+@pytest.fixture
+def data(tmp_path):
+    x, y = blobs([700, 500, 300], columns=5)
+    return save(tmp_path / "data.h5", x, y=y)
+
+
+def test_a_run_draws_every_part_and_the_command_draws_the_same(data):
+    path = data.with_name("page.html")
+    result = cluster(data, ranks=2, input__truth="y", output__report=str(path))
+    page = Page(path)
+    assert set(page.text) >= {
+        *("Rows by cluster", "Confidence", "Cluster sizes", "Clusters", "Profiles", "Scores"),
+        *("Confusion matrix", "Evidence for k", "Members' agreement", "Members' weights"),
+        *("Time per phase", "Settings"),
+    }
+    colors = [dot["fill"] for dot in page.dots()]
+    assert sorted(np.unique(colors, return_counts=True)[1]) == [300, 500, 700]
+    assert page.text["Confusion matrix"][-6:] == ["0", "700", "1", "500", "2", "300"]
+    assert f"{result['clusters/mean'][2, 0]:.3g}" in "".join(page.text["Profiles"])
+    page.assert_inert()
+    assert report(result).text == page.text
+
+
+def test_the_sample_is_bounded_and_its_fringe_is_ringed(tmp_path):
+    x = np.random.default_rng(0).normal(size=(40_000, 6))
+    result = cluster(save(tmp_path / "noise.h5", x), k=8, fit_rows=2000)
+    page, in_fringe = report(result), result["region"][result["preview/rows"]].sum()
+    assert len(page.dots()) == 4000
+    assert len(page.dots(radius="5")) == in_fringe > 0
+
+
+def test_a_remote_row_does_not_shrink_the_plot(tmp_path):
+    x, _ = blobs([300, 300])
+    x[7] = 1e12
+    page = report(cluster(save(tmp_path / "remote.h5", x), k=2))
+    assert len(page.dots()) == 599
+    assert np.ptp([(int(dot["cx"]), int(dot["cy"])) for dot in page.dots()], axis=0).max() > 500
+    assert "outside the frame: 1." in page.text["Rows by cluster"][0]
+
+
+def test_parts_with_nothing_to_show_are_left_out(data):
+    kmeans = report(cluster(data, method="kmeans", k=3))
+    assert not {"Confidence", "Scores", "Members' weights", "Evidence for k"} & set(kmeans.text)
+    fitted = cluster(data, k=[3, 2])
+    assert {"3", "2"} <= set(report(fitted).text["Scores"])
+    # Two of the three clusters are empty here.
+    predicted = report(predict(fitted, save(data.with_name("new.h5"), blobs([9], columns=5)[0])))
+    assert "Members' weights" not in predicted.text
+    assert "NaN" not in str(predicted.text) + str(predicted.elements)
+
+
+@pytest.mark.parametrize("x", [np.arange(50.0)[:, None], np.ones((5, 3)), np.ones((1, 2))])
+def test_rows_with_no_second_dimension_are_drawn(tmp_path, x):
+    page = report(cluster(save(tmp_path / "flat.h5", x), k=1))
+    assert len(page.dots()) == len(x)
+
+
+def test_the_largest_tables_stay_under_three_megabytes(tmp_path):
+    """No run gives tables as incompressible as these."""
+    rng, k, columns = np.random.default_rng(0), 1000, 3000
+    result = cluster(save(tmp_path / "data.h5", blobs([2500, 2500])[0]), k=2)
+    result.summary |= {
+        "k": k,
+        "sizes": [10**9] * k,
+        "columns": columns,
+        "column_names": [f"{column}{'x' * 200}" for column in range(columns)],
+        "classes": [f"{name}{'x' * 200}" for name in range(k)],
+        "confusion": (rng.pareto(1, (k, k)) * 1000).astype(int).tolist(),
+    }
+    with h5py.File(result.path, "r+") as file:
+        file.attrs["summary"] = json.dumps(result.summary)
+        del file["clusters/mean"]
+        file["clusters/mean"] = rng.uniform(size=(k, columns))
+    page = report(result)
+    assert page.pixels("Confusion matrix").shape == (k, k)
+    assert page.size < 3e6
+
+
+def test_bad_paths_and_damaged_results_are_refused(data):
+    result, own = cluster(data, k=3), data.with_name("own.html")
+    own.write_text("<p>mine</p>")
+    assert "not an earlier result" in refusal("report", result.path, "-o", own)
+    assert own.read_text() == "<p>mine</p>"
+    assert "not a whole srec-mpi result" in refusal("report", data)
+    with h5py.File(result.path, "r+") as file:
+        file["preview/rows"][-1] = 10**6
+    assert "damaged" in refusal("report", result.path)
