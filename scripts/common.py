@@ -3,7 +3,9 @@
 import json
 import os
 import subprocess
+import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +14,7 @@ BINARY = os.environ.get("SREC_MPI") or (str(_BUILT) if _BUILT.exists() else "sre
 
 
 class RunError(RuntimeError):
-    """A job failed. The message is the program's own."""
+    """A job failed or cannot start. The message gives the cause."""
 
 
 def call_srec(*arguments: object, ranks: int = 1, launcher: str = "mpirun") -> str:
@@ -32,9 +34,26 @@ def run_srec(
     data: Path, output: Path, settings: dict[str, object], ranks: int = 2, launcher: str = "mpirun"
 ) -> dict[str, Any]:
     """Clusters a data file or a config. Returns the summary, with the command's `wall_seconds`."""
-    overrides = [f"--set={key}={json.dumps(value)}" for key, value in settings.items()]
+    overrides = [
+        f"--set={key}={json.dumps(value, ensure_ascii=False)}" for key, value in settings.items()
+    ]
     start = time.perf_counter()
     summary = call_srec(
         data, "-o", output, "--json", "--quiet", *overrides, ranks=ranks, launcher=launcher
     )
     return json.loads(summary) | {"wall_seconds": time.perf_counter() - start}
+
+
+def positive(text: str) -> int:
+    """An argparse type."""
+    if int(text) < 1:
+        raise ValueError
+    return int(text)
+
+
+def exit_on_error(main: Callable[[], None]) -> None:
+    """Runs `main`, and turns a failed job or file into one message."""
+    try:
+        main()
+    except (RunError, OSError) as error:
+        sys.exit(f"error: {error}")

@@ -1,0 +1,21 @@
+#!/bin/bash
+# One run. The arguments go to srec-mpi:
+#     sbatch slurm/run.sbatch config.toml [--set cluster.k=12]...
+# Lines marked SITE are the ones to change; sbatch's own options override those below.
+#SBATCH --job-name=srec-mpi
+#SBATCH --output=srec-mpi-%j.out
+# SITE: the job's size. `srec-mpi check config.toml --ranks 48` gives the memory per rank.
+#SBATCH --ntasks=48
+#SBATCH --mem-per-cpu=1500M
+#SBATCH --time=00:30:00
+# SITE: add --partition and --account lines here, if they are needed.
+set -euo pipefail
+
+# SITE: load the modules that srec-mpi was built with, as in: module load openmpi hdf5 openblas
+# SITE: mpirun, or "srun --mpi=pmix --kill-on-bad-exit" (--mpi=pmi2 for MPICH).
+read -ra launcher <<<"${SREC_LAUNCHER:-mpirun}"
+# SITE: the program, unless it is in ./target/release or on the PATH.
+program=$(PATH=$PWD/target/release:$PATH command -v "${SREC_MPI:-srec-mpi}") ||
+    { echo "error: cannot find srec-mpi; set SREC_MPI to its path" >&2; exit 2; }
+
+exec "${launcher[@]}" -n "$SLURM_NTASKS" "$program" "${@:?give a config}"
