@@ -61,6 +61,11 @@ pub fn matrix<T>(values: Vec<T>, width: usize) -> ndarray::Array2<T> {
         .expect("whole rows")
 }
 
+/// The matrix whose columns are these equally long lists, of which there is at least one.
+pub fn side_by_side<T: Copy>(columns: &[Vec<T>]) -> ndarray::Array2<T> {
+    ndarray::Array2::from_shape_fn((columns[0].len(), columns.len()), |(row, at)| columns[at][row])
+}
+
 /// Squared Euclidean distance, summed in a fixed order that the compiler can vectorise.
 #[inline(always)]
 pub fn squared(a: &[f32], b: &[f32]) -> f32 {

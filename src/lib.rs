@@ -25,7 +25,3 @@ mod timing;
 
 #[doc(hidden)]
 pub use cli::main;
-
-pub(crate) fn knob(n: &str, d: f64) -> f64 {
-    std::env::var(n).map_or(d, |v| v.parse().unwrap())
-}

@@ -61,6 +61,8 @@ pub struct FitSummary {
     pub cluster: serde_json::Value,
     pub fit_rows: usize,
     pub distinct_rows: usize,
+    /// How many dimensions the rows fill locally.
+    pub intrinsic_dimension: f64,
     /// Groups with clear space between them.
     pub pieces: usize,
     /// Remote fit rows that were set aside.

@@ -6,7 +6,7 @@ use crate::preprocess::Transform;
 use std::path::Path;
 use toml::{Table, Value};
 
-const MAX_CLUSTERS: usize = 1000;
+pub const MAX_CLUSTERS: usize = 1000;
 const MAX_LEVELS: usize = 32;
 const MAX_MEMBERS: usize = 200;
 const MAX_ANCHORS: usize = 200_000;
@@ -103,8 +103,7 @@ impl Config {
         let ensemble = (cluster.is_ensemble(), "the methods srec and three-way");
         let spectral = (runs(&[Kind::Src, Kind::Fcapbk]), "src and fcapbk, alone or as members");
         let affinity = (runs(&[Kind::Ap]), "ap, alone or as a member");
-        let cut = matches!(cluster.method, Method::Srec | Method::Src | Method::Fcapbk);
-        let cut = (cut, "the methods srec, src and fcapbk");
+        let cut = (cluster.cuts(), "the methods srec, src and fcapbk");
         let voting = (cut.0 || ensemble.0, "methods that vote, which kmeans and ap do not");
         let arcsinh = (self.preprocess.transform == Transform::Arcsinh, "transform = \"arcsinh\"");
         for (key, given, (applies, users)) in [

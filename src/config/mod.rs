@@ -2,9 +2,11 @@
 
 mod load;
 mod plan;
+mod preset;
 
-pub use load::{read_table, set};
-pub use plan::{Plan, fit_rows, preprocess_settings};
+pub use load::{MAX_CLUSTERS, read_table, set};
+pub use plan::Plan;
+pub use preset::{Facts, fit_rows, preprocess_settings};
 
 use crate::consensus::Weighting;
 use crate::graph::Kernel;
@@ -165,6 +167,11 @@ impl Cluster {
             Some(Clusters::Levels(levels)) => levels,
             Some(Clusters::Auto(_)) | None => &[],
         }
+    }
+
+    /// Whether the clusters come from a transfer cut.
+    pub fn cuts(&self) -> bool {
+        matches!(self.method, Method::Srec | Method::Src | Method::Fcapbk)
     }
 
     pub fn is_ensemble(&self) -> bool {

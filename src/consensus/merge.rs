@@ -8,9 +8,10 @@ use ndarray::{Array2, Axis};
 pub fn merge(mut links: Array2<f64>, k: usize) -> Vec<u32> {
     let parts = links.nrows();
     let mut group: Vec<u32> = (0..parts as u32).collect();
-    let e = crate::knob("BAL", 1.5);
     for _ in k..parts {
-        let penalty = links.sum_axis(Axis(1)).mapv(|volume| volume.powf(e));
+        // Average linkage divides by the volumes. Their squares also make small parts join first,
+        // so that a tight clump inside a cluster does not use up one of the k.
+        let penalty = links.sum_axis(Axis(1)).pow2();
         let linked = links.indexed_iter().filter(|&((a, b), &link)| a < b && link > 0.0);
         let strength = linked.map(|((a, b), link)| (link / (penalty[a] * penalty[b]), a, b));
         let Some((_, kept, gone)) = strength.max_by(|a, b| a.0.total_cmp(&b.0)) else { break };

@@ -2,12 +2,15 @@
 
 use super::{Bipartite, Spectrum};
 use crate::comm::Comm;
-use crate::distance::{RowSlices, arg_max};
+use crate::distance::{RowSlices, arg_max, matrix};
 use crate::kmeans::{Effort, Points};
 use crate::linalg::vectorized;
 use crate::rng::Seed;
 use crate::search::Search;
-use ndarray::{Array2, s};
+use ndarray::{Array2, Axis, s};
+
+/// What the columns' k-means weights sum to, before any is lifted.
+const TOTAL_WEIGHT: f64 = (1 << 22) as f64;
 
 /// The form of the rows' embedding.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -22,40 +25,48 @@ pub enum Embedding {
 pub struct Cut {
     pub k: usize,
     pub embedding: Embedding,
-    /// For k-means on the columns, which are few and include every small group.
     pub effort: Effort,
-    /// How many of this rank's first rows then refine the centres; `None` on all ranks to skip.
-    pub refining_rows: Option<usize>,
 }
 
 impl Cut {
+    /// How many random rows the centres need.
+    pub fn sample_size(&self) -> usize {
+        (100 * self.k).max(2048).min((1 << 22) / self.k)
+    }
+
     /// Collective. This rank's rows' clusters: the components if there are `k` or more,
-    /// and otherwise at most `k`.
+    /// and otherwise at most `k`. The centres are fitted on the columns and the local rows `sample`.
     pub fn labels(
         &self,
         comm: &Comm,
         graph: &Bipartite,
         spectrum: &Spectrum,
+        sample: &[usize],
         seed: Seed,
     ) -> Vec<u32> {
         if spectrum.components >= self.k {
             let rows = graph.column.each().zip(graph.weight.each());
             return rows.map(|(c, w)| spectrum.component[c[arg_max(w)] as usize]).collect();
         }
-        let mut columns = self.leading(spectrum);
-        self.finish(&mut columns);
-        let weights = column_weights(spectrum, self.k);
-        let columns = Points::new(&Search::Exhaustive, columns.view(), Some(&weights));
-        let mut centres = columns.best_centres(comm, self.k, self.effort, seed);
-        if let Some(count) = self.refining_rows {
-            let rows = self.embed(graph, spectrum, &(0..count).collect::<Vec<_>>());
-            let copies = graph.copies.as_ref().map(|copies| &copies[..count]);
-            let rows = Points::new(&Search::Exhaustive, rows.view(), copies);
-            centres = rows.refine(comm, centres, self.effort.iterations);
-        }
+        // The columns join the k-means because they include every group too small for the sample.
+        let (mut points, mut weights) = (self.leading(spectrum), column_weights(spectrum, self.k));
+        self.finish(&mut points);
+        let sampled = comm.all_gather(self.embed(graph, spectrum, sample).flat());
+        let sampled = matrix(sampled, points.ncols());
+        weights.resize(
+            points.nrows() + sampled.nrows(),
+            (4.0 * TOTAL_WEIGHT / sampled.nrows() as f64).ceil(),
+        );
+        points.append(Axis(0), sampled.view()).expect("equal widths");
+        let centres = Points::new(&Search::Exhaustive, points.view(), Some(&weights)).best_centres(
+            comm,
+            self.k,
+            self.effort,
+            seed,
+        );
 
         // A row lies among its columns, so only rows whose columns disagree need embedding.
-        let nearest = columns.queries.nearest(&centres, 1).index;
+        let nearest = Search::Exhaustive.nearest(&points.part(0..graph.columns), &centres, 1).index;
         let label_of = |column: &u32| nearest.flat()[*column as usize];
         let mut labels: Vec<u32> = graph.column.each().map(|row| label_of(&row[0])).collect();
         let disputed =
@@ -125,7 +136,7 @@ fn column_weights(spectrum: &Spectrum, k: usize) -> Vec<f64> {
     columns().for_each(|(component, degree)| volume[component] += degree);
     let total: f64 = volume.iter().sum();
     let weight = |(component, degree): (usize, &f64)| {
-        (degree / total.min(volume[component] * k as f64) * f64::from(1 << 24)).ceil()
+        (degree / total.min(volume[component] * k as f64) * TOTAL_WEIGHT).ceil()
     };
     columns().map(weight).collect()
 }
@@ -135,7 +146,7 @@ mod tests {
     use super::*;
     use crate::graph::Kernel;
     use crate::rng::normal_rows;
-    use ndarray::{Axis, concatenate};
+    use ndarray::concatenate;
     use ndarray_linalg::{Eigh, SVD, UPLO};
 
     /// A graph, its dense B, and the rows' embedding. Few anchors take the dense solver.
@@ -149,7 +160,7 @@ mod tests {
         }
         let spectrum = Spectrum::of(&comm, &graph, k, 1e-6, Seed(0));
         let effort = Effort { restarts: 1, iterations: 1 };
-        let cut = Cut { k, embedding: Embedding::Singular, effort, refining_rows: None };
+        let cut = Cut { k, embedding: Embedding::Singular, effort };
         let embedding = cut.embed(&graph, &spectrum, &(0..500).collect::<Vec<_>>());
         (dense, spectrum, embedding.mapv(f64::from))
     }

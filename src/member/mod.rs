@@ -152,10 +152,10 @@ impl Member {
                 let graph = settings.graph(data, seed);
                 let spectrum =
                     Spectrum::of(data.comm, &graph, k().max(eigenvalues), MEMBER_TOLERANCE, seed);
-                let refining_rows =
-                    settings.refines.then(|| data.fit.rows.local_range(0..256 * k()).len());
-                let cut = Cut { k: k(), embedding: settings.embedding, effort, refining_rows };
-                let labels = cut.labels(data.comm, &graph, &spectrum, seed.stage("cut"));
+                let cut = Cut { k: k(), embedding: settings.embedding, effort };
+                let sampled = if settings.samples_rows { cut.sample_size() } else { 0 };
+                let sample: Vec<usize> = data.fit.rows.local_range(0..sampled).collect();
+                let labels = cut.labels(data.comm, &graph, &spectrum, &sample, seed.stage("cut"));
                 let report = MemberReport {
                     k: k().max(spectrum.components),
                     anchors: Some(settings.anchors.count),

@@ -16,8 +16,8 @@ pub struct Spectral {
     pub neighbors: usize,
     pub kernel: Kernel,
     pub embedding: Embedding,
-    /// Whether rows refine the embedding's k-means, which otherwise sees only the anchors.
-    pub refines: bool,
+    /// Whether a member's rows join the embedding's k-means, which otherwise sees only the anchors.
+    pub samples_rows: bool,
 }
 
 impl Spectral {

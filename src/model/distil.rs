@@ -3,7 +3,7 @@
 
 use super::{Labeller, Level, Voters};
 use crate::consensus::{Thresholds, align};
-use crate::distance::RowSlices;
+use crate::distance::{RowSlices, side_by_side};
 use crate::graph::cross_counts;
 use crate::kmeans::{means, recentre};
 use crate::linalg::Sparse;
@@ -13,6 +13,8 @@ use ndarray::{Array2, s};
 
 /// A row is far beyond this many times the distance within which nearly all fit rows lie.
 const FAR: f32 = 3.0;
+/// How many anchors vote on a row.
+const VOTING_NEIGHBORS: usize = 5;
 /// How many fit rows the vote is checked on.
 const CHECKED_ROWS: usize = 4096;
 
@@ -103,11 +105,12 @@ impl Voters {
                 ))
             };
             let labels: Vec<Vec<u32>> = (0..members.ncols()).map(of_member).collect();
-            Array2::from_shape_fn((count, labels.len()), |(anchor, member)| labels[member][anchor])
+            side_by_side(&labels)
         };
         Self {
             embedding: embedding.map(|embedding| means(comm, embedding, anchor_of.flat(), count)),
             member_labels: members.map(commonest),
+            neighbors: VOTING_NEIGHBORS,
             ..Self::new(anchors, data.search.clone(), usual, levels)
         }
     }

@@ -1,116 +1,138 @@
-//! Running the members on groups of ranks, and bringing their answers back to all ranks.
+//! The ensemble methods, SREC and three-way. Everything here is collective.
 
-use crate::comm::{Comm, Spread};
-use crate::distance::matrix;
-use crate::error::Result;
-use crate::graph::Bipartite;
-use crate::io::input::{Input, Side};
-use crate::member::{Data, Member, MemberReport};
-use crate::rng::Seed;
+use super::groups::{Members, Needs, run_members};
+use super::levels::number_by_size;
+use super::methods::{Clusters, Fit};
+use crate::config::{Method, Preset};
+use crate::consensus::Ensemble;
+use crate::distance::side_by_side;
+use crate::error::{Result, refuse};
+use crate::graph::{Bipartite, Embedding};
+use crate::io::input::{Cells, Input, Side};
+use crate::member::Data;
+use crate::model::Voters;
+use crate::summary::FitSummary;
 use crate::timing::Clock;
 use ndarray::Array2;
-use std::ops::Range;
 
-/// Groups are made fewer, and so larger, until a rank's share of the fit is below this.
-const BYTES_PER_RANK: usize = 1 << 29;
-
-/// Roughly what one fit row costs a group while a member runs.
-pub fn bytes_per_fit_row(width: usize) -> usize {
-    8 * width + 150
+/// Our members' labels, followed by the label columns from other tools.
+pub struct Assembly {
+    pub members: Members,
+    pub ensemble: Ensemble,
+    /// Local fit rows × all voting members.
+    table: Array2<u32>,
+    /// Each outside column's keys, in the order of its labels.
+    outside_keys: Vec<Vec<i64>>,
 }
 
-pub fn group_count(ranks: usize, members: usize, fit_rows: usize, width: usize) -> usize {
-    let fitting = ranks * BYTES_PER_RANK / (fit_rows * bytes_per_fit_row(width));
-    ranks.min(members).min(fitting).max(1)
-}
+/// Per member, the final cluster that each of its own clusters votes for.
+type Alignment = Vec<Vec<u32>>;
 
-/// The members' answers.
-pub struct Members {
-    /// For each member that found clusters, the labels of the rows that this rank holds in `world`.
-    pub labels: Vec<Vec<u32>>,
-    pub reports: Vec<MemberReport>,
-    pub eigenvalues: Vec<Vec<f64>>,
-    pub graphs: Graphs,
-}
-
-/// The anchor graphs that this rank's group made.
-pub struct Graphs {
-    group: Comm,
-    rows: Range<usize>,
-    graphs: Vec<Bipartite>,
-}
-
-pub struct Needs {
-    pub eigenvalues: usize,
-    pub graphs: bool,
-}
-
-/// Collective. Member j runs on group j mod groups.
-pub fn run_members(
-    world: &Data,
-    members: &[Member],
-    needs: Needs,
-    seed: Seed,
-    clock: &Clock,
-) -> Members {
-    let (comm, total) = (world.comm, world.fit.rows.total);
-    let groups = group_count(comm.size(), members.len(), total, world.fit.rows.width());
-    let own_group = comm.rank() * groups / comm.size();
-    let group = comm.split(own_group);
-    let dealt = (groups > 1).then(|| world.fit.deal(comm, &group));
-    let regrouped = dealt.as_ref().map(|fit| Data::new(&group, fit, world.search));
-    let data = regrouped.as_ref().unwrap_or(world);
-    let rows = data.fit.rows.range();
-
-    let mut progress = clock.progress(members.len().div_ceil(groups));
-    let run = |index: usize| {
-        let mut partition = members[index].run(data, needs.eigenvalues, seed.index(index));
-        partition.graph.take_if(|_| !needs.graphs);
-        progress.step();
-        partition
-    };
-    let mut own =
-        (own_group..members.len()).step_by(groups).map(run).collect::<Vec<_>>().into_iter();
-
-    let (mut labels, mut reports, mut eigenvalues, mut graphs) =
-        (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-    for index in 0..members.len() {
-        let partition = (index % groups == own_group).then(|| own.next().expect("ran"));
-        let leader = (index % groups * comm.size()).div_ceil(groups);
-        let (report, values) = comm.on_rank(leader, || {
-            partition
-                .as_ref()
-                .map(|own| (own.report.clone(), own.eigenvalues.clone()))
-                .expect("the leader ran it")
-        });
-        let (own_labels, graph) = partition.map(|own| (own.labels, own.graph)).unwrap_or_default();
-        if report.k > 0 {
-            let spread = Spread { local: matrix(own_labels, 1), start: rows.start, total };
-            labels.push(spread.fetch(comm, world.fit.rows.range()).into_raw_vec_and_offset().0);
+impl Fit<'_> {
+    pub(super) fn assemble(&self, needs: Needs, clock: &Clock) -> Result<Assembly> {
+        let outside = (0..self.input.member_label_columns())
+            .map(|column| outside_labels(self.data, self.input, column));
+        let (outside_keys, outside): (Vec<_>, Vec<_>) =
+            outside.collect::<Result<Vec<_>>>()?.into_iter().unzip();
+        let mut members =
+            run_members(self.data, &self.plan.members, needs, self.seed.stage("members"), clock);
+        let labels = [std::mem::take(&mut members.labels), outside].concat();
+        if labels.is_empty() {
+            refuse!(
+                "no member found an exemplar; raise cluster.max_iterations, cluster.damping or cluster.preference"
+            );
         }
-        graphs.extend(graph);
-        reports.push(report);
-        eigenvalues.push(values);
+        let table = side_by_side(&labels);
+        Ok(Assembly {
+            members,
+            ensemble: Ensemble::new(self.data.comm, &table),
+            table,
+            outside_keys,
+        })
     }
-    drop(regrouped);
-    Members { labels, reports, eigenvalues, graphs: Graphs { group, rows, graphs } }
+
+    /// SREC's weighted graph, and each local fit row's place in it.
+    pub(super) fn consensus_graph(&self, ensemble: &Ensemble) -> (Bipartite, Vec<u32>) {
+        ensemble.graph(
+            self.data.comm,
+            &ensemble.weights(self.plan.weighting),
+            self.piece_of,
+            self.plan.facts.pieces,
+        )
+    }
+
+    pub(super) fn ensemble(&self, summary: &mut FitSummary, clock: &mut Clock) -> Result<Voters> {
+        let three_way = self.plan.settings.method == Method::ThreeWay;
+        let Assembly { members, ensemble, table, outside_keys } =
+            self.assemble(Needs { eigenvalues: 0, graphs: self.plan.overcut > 1 }, clock)?;
+        summary.members = members.reports;
+        let voting = summary.members.iter_mut().filter(|report| report.k > 0);
+        for (report, (&agreement, weight)) in
+            voting.zip(ensemble.agreement.iter().zip(ensemble.weights(self.plan.weighting)))
+        {
+            (report.agreement, report.weight) = (Some(agreement), Some(weight));
+        }
+
+        clock.phase("consensus");
+        let (clusters, alignments) = if three_way {
+            let (labels, alignment) = self.three_way(&ensemble);
+            (Clusters { labels: vec![labels], embedding: None }, vec![alignment])
+        } else {
+            let (graph, graph_row) = self.consensus_graph(&ensemble);
+            let links =
+                |labels: &[u32], parts: usize| members.graphs.links(self.data, labels, parts);
+            let clusters = self.cut(&graph, &graph_row, Embedding::Directions, &links);
+            let align =
+                |labels: &Vec<u32>| ensemble.alignment(self.data.comm, labels, self.count(labels));
+            let alignments = clusters.labels.iter().map(align).collect();
+            (clusters, alignments)
+        };
+
+        clock.phase("model");
+        let own_members = table.ncols() - outside_keys.len();
+        // With outside columns alone, their votes on the fit rows stand in for rows that lack a label.
+        let inside = if own_members > 0 { own_members } else { table.ncols() };
+        let votes =
+            alignments.iter().map(|alignment| ensemble.votes(&alignment[..inside])).collect();
+        let mut voters =
+            self.voters(clusters, votes, self.output.member_labels.then_some(&table), summary);
+        voters.lists_fringes = three_way;
+        for (level, alignment) in voters.levels.iter_mut().zip(&alignments) {
+            let by_key = |(keys, votes): (&Vec<i64>, &Vec<u32>)| {
+                keys.iter()
+                    .copied()
+                    .zip(votes.iter().copied())
+                    .filter(|vote| vote.0 != Cells::NO_CLASS)
+                    .collect()
+            };
+            level.outside =
+                outside_keys.iter().zip(&alignment[own_members..]).map(by_key).collect();
+            level.outside_share = 1.0 / table.ncols() as f32;
+        }
+        Ok(voters)
+    }
+
+    fn three_way(&self, ensemble: &Ensemble) -> (Vec<u32>, Alignment) {
+        let comm = self.data.comm;
+        let reference =
+            if self.plan.settings.preset == Preset::Paper { 0 } else { ensemble.best_member() };
+        let (mut labels, mut alignment) = ensemble.vote_on(comm, reference);
+        // A cluster that wins no row is dropped, and the votes for it follow their own rows.
+        let order = number_by_size(comm, &mut labels);
+        let fallback = ensemble.alignment(comm, &labels, order.len());
+        for (vote, fallback) in alignment.iter_mut().flatten().zip(fallback.concat()) {
+            *vote = order
+                .iter()
+                .position(|&old| old == *vote as usize)
+                .map_or(fallback, |new| new as u32);
+        }
+        (labels, alignment)
+    }
 }
 
-impl Graphs {
-    /// Collective. The parts × parts links, summed over all members' graphs.
-    pub fn links(&self, world: &Data, labels: &[u32], parts: usize) -> Array2<f64> {
-        let labels =
-            world.fit.rows.with(matrix(labels.to_vec(), 1)).fetch(world.comm, self.rows.clone());
-        let mut links = Array2::zeros((parts, parts));
-        self.graphs.iter().for_each(|graph| graph.add_links(&self.group, &labels, &mut links));
-        world.comm.sum(links.as_slice_mut().expect("row-major"));
-        links
-    }
-}
-
-/// Collective. One label column from another tool: its sorted keys among the fit rows, and each
+/// One label column from another tool: its sorted keys among the fit rows, and each
 /// local fit row's place among them.
-pub fn outside_labels(data: &Data, input: &Input, column: usize) -> Result<(Vec<i64>, Vec<u32>)> {
+fn outside_labels(data: &Data, input: &Input, column: usize) -> Result<(Vec<i64>, Vec<u32>)> {
     const MOST: usize = 2000;
     let comm = data.comm;
     let own = comm.agree(crate::sampling::read_keys(
@@ -122,7 +144,7 @@ pub fn outside_labels(data: &Data, input: &Input, column: usize) -> Result<(Vec<
         |keys: &[i64]| Vec::from_iter(std::collections::BTreeSet::from_iter(keys.iter().copied()));
     let keys = distinct(&comm.all_gather(&distinct(&own)));
     if keys.len() > MOST {
-        crate::error::refuse!(
+        refuse!(
             "entry {column} of input.member_labels has {} distinct labels, and the limit is {MOST}; is it a column of clusters?",
             keys.len()
         );

@@ -1,9 +1,9 @@
 //! From an input to a model: prepare, sample, survey, and run the method.
 
 use super::methods::Fit;
-use super::{ensemble, survey};
+use super::{groups, survey};
 use crate::comm::Comm;
-use crate::config::{self, Config, Method, Plan};
+use crate::config::{self, Cluster, Clusters, Config, Facts, Method, Plan};
 use crate::error::{Result, refuse};
 use crate::io::input::Input;
 use crate::member::Data;
@@ -37,8 +37,7 @@ pub fn fit(
     clock.phase("sample");
     let width = preparation.width();
     let wanted = config::fit_rows(cluster, width).min(input.rows());
-    let bytes =
-        2.0 * wanted as f64 * ensemble::bytes_per_fit_row(width) as f64 / comm.size() as f64;
+    let bytes = 2.0 * wanted as f64 * groups::bytes_per_fit_row(width) as f64 / comm.size() as f64;
     memory::require(
         comm,
         bytes,
@@ -71,7 +70,7 @@ pub fn fit(
     );
     let data = Data::new(comm, &fit, &search);
     let (mut pieces, mut piece_of) = (1, vec![Some(0); fit.rows.local.nrows()]);
-    if !around_centres && cluster.method != Method::ThreeWay {
+    if cluster.cuts() {
         (pieces, piece_of) = survey::find_pieces(&data, k, seed.stage("pieces"));
     }
     let mut strays = comm.total(piece_of.iter().filter(|piece| piece.is_none()).count());
@@ -82,28 +81,31 @@ pub fn fit(
     let data = kept.as_ref().map_or(data, |kept| Data::new(comm, kept, &search));
 
     let unit = if preprocess.standardize { 1.0 } else { preparation.scale[0] };
-    let plan = Plan::new(cluster, data.fit.distinct, width, pieces, unit, seed.stage("members"))?;
+    let dimension = survey::intrinsic_dimension(comm, data.fit);
+    let facts = Facts { rows: data.fit.distinct, width, dimension, pieces, unit };
+    let plan = Plan::new(cluster, facts, seed.stage("members"))?;
     let mut summary = FitSummary {
         seed: config.seed,
         preprocess: serde_json::to_value(preprocess).expect("plain data"),
-        cluster: serde_json::to_value(&plan.settings).expect("plain data"),
         fit_rows: fit.rows.total,
         distinct_rows: fit.distinct,
+        intrinsic_dimension: dimension,
         pieces,
         stray_rows: strays,
         ..FitSummary::default()
     };
     let piece_of: Vec<u32> = piece_of.into_iter().flatten().collect();
-    let fit = Fit {
-        data: &data,
-        input,
-        plan: &plan,
-        output: &config.output,
-        pieces,
-        piece_of: &piece_of,
-        unit,
-        seed,
-    };
+    let fit =
+        Fit { data: &data, input, plan: &plan, output: &config.output, piece_of: &piece_of, seed };
+    fit.check_memory()?;
+    // Once k is chosen, the run goes on as if it had been given.
+    let chosen = (k.is_none() && cluster.cuts()).then(|| {
+        let k = Some(Clusters::One(fit.choose_k(&mut summary, clock)?));
+        Plan::new(&Cluster { k, ..cluster.clone() }, facts, seed.stage("members"))
+    });
+    let chosen = chosen.transpose()?;
+    let fit = Fit { plan: chosen.as_ref().unwrap_or(&plan), ..fit };
+    summary.cluster = serde_json::to_value(&fit.plan.settings).expect("plain data");
     let voters = fit.run(&mut summary, clock)?;
     Ok((
         Model { preparation, column_names: input.column_names().map(<[_]>::to_vec), voters },

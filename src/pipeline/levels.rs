@@ -1,8 +1,8 @@
 //! From a graph over the fit rows to exactly k clusters, for each k that is wanted.
 
 use crate::comm::Comm;
-use crate::consensus::merge;
-use crate::distance::{RowSlices, matrix};
+use crate::consensus::{Ensemble, merge};
+use crate::distance::{RowSlices, matrix, side_by_side};
 use crate::graph::{Bipartite, Cut, Embedding, Spectrum, join_nearest};
 use crate::kmeans::{Effort, bisect};
 use crate::member::Data;
@@ -28,9 +28,8 @@ pub struct Cutter<'a> {
     pub spectrum: &'a Spectrum,
     /// Each local fit row's row in `graph`.
     pub graph_row: &'a [u32],
+    pub piece_of: &'a [u32],
     pub embedding: Embedding,
-    /// How many of this rank's graph rows refine the centres.
-    pub refining_rows: usize,
     pub overcut: usize,
     pub links: Links<'a>,
     pub seed: Seed,
@@ -39,7 +38,33 @@ pub struct Cutter<'a> {
 impl Cutter<'_> {
     fn cut(&self, k: usize, restarts: usize) -> Cut {
         let effort = Effort { restarts, iterations: 20 };
-        Cut { k, embedding: self.embedding, effort, refining_rows: Some(self.refining_rows) }
+        Cut { k, embedding: self.embedding, effort }
+    }
+
+    /// Each local fit row's part in a cut into about `parts`, and how many there are.
+    fn cut_rows(&self, parts: usize, restarts: usize, seed: Seed) -> (Vec<u32>, usize) {
+        let cut = self.cut(parts, restarts);
+        let sample = &self.graph_row[self.data.fit.rows.local_range(0..cut.sample_size())];
+        let sample: Vec<usize> = sample.iter().map(|&row| row as usize).collect();
+        let by_graph_row = cut.labels(self.data.comm, self.graph, self.spectrum, &sample, seed);
+        let mut labels: Vec<u32> =
+            self.graph_row.iter().map(|&row| by_graph_row[row as usize]).collect();
+        let count = number_by_size(self.data.comm, &mut labels).len();
+        (labels, count)
+    }
+
+    /// Cuts into each number of parts, merges each cut down to `k`, and lets the results vote:
+    /// one greedy merge can take a wrong turn, but several seldom take the same one.
+    fn cut_and_merge(&self, parts: &[usize], k: usize, seed: Seed) -> Vec<u32> {
+        let merged = |(index, &parts): (usize, &usize)| {
+            let (labels, count) = self.cut_rows(parts, 1, seed.index(index));
+            let links = self.links_within_pieces(&labels, count);
+            let merged = self.data.comm.on_root(|| merge(links, k));
+            labels.into_iter().map(|label| merged[label as usize]).collect()
+        };
+        let merged: Vec<Vec<u32>> = parts.iter().enumerate().map(merged).collect();
+        let ensemble = Ensemble::new(self.data.comm, &side_by_side(&merged));
+        ensemble.vote_on(self.data.comm, ensemble.best_member()).0
     }
 
     /// Each local fit row's cluster, of exactly `k`.
@@ -47,25 +72,16 @@ impl Cutter<'_> {
         let (comm, seed) = (self.data.comm, self.seed.index(k));
         // Eigenvalues near 1 belong to no structure.
         let useful = self.spectrum.values.iter().filter(|&&value| value < 0.999).count();
-        let wanted = if self.spectrum.components >= k {
-            k
+        let finest = parts(k, self.overcut).min(useful.max(self.spectrum.components));
+        let mut labels = if finest > k {
+            let coarsest = (2 * k).min(k.midpoint(finest) + 1);
+            let cuts = 2 * (self.overcut - 1);
+            let parts = (0..cuts).map(|cut| finest - (finest - coarsest) * cut / (cuts - 1));
+            self.cut_and_merge(&parts.collect::<Vec<_>>(), k, seed)
         } else {
-            parts(k, self.overcut).min(useful).max(k)
+            self.cut_rows(k, 10, seed).0
         };
-        let by_graph_row = self.cut(wanted, if wanted > k { 2 } else { 10 }).labels(
-            comm,
-            self.graph,
-            self.spectrum,
-            seed,
-        );
-        let mut labels: Vec<u32> =
-            self.graph_row.iter().map(|&row| by_graph_row[row as usize]).collect();
-        let mut count = number_by_size(comm, &mut labels).len();
-        if wanted > k && count > k {
-            let merged = merge(self.links_within_components(&labels, count), k);
-            labels.iter_mut().for_each(|label| *label = merged[*label as usize]);
-            count = number_by_size(comm, &mut labels).len();
-        }
+        let count = number_by_size(comm, &mut labels).len();
         if count > k {
             self.join(&mut labels, count, k);
         }
@@ -79,17 +95,17 @@ impl Cutter<'_> {
         self.cut(k, 1).embed(self.graph, self.spectrum, &rows)
     }
 
-    fn links_within_components(&self, labels: &[u32], parts: usize) -> Array2<f64> {
-        let mut component = vec![0; parts];
-        for (&label, &row) in labels.iter().zip(self.graph_row) {
-            let own = self.spectrum.component[self.graph.column[[row as usize, 0]] as usize];
-            component[label as usize] = component[label as usize].max(own);
+    /// A small piece's rows link to other pieces only for want of anchors, so those links go.
+    fn links_within_pieces(&self, labels: &[u32], parts: usize) -> Array2<f64> {
+        let mut piece = vec![0; parts];
+        for (&label, &own) in labels.iter().zip(self.piece_of) {
+            piece[label as usize] = piece[label as usize].max(own);
         }
-        self.data.comm.max(&mut component);
+        self.data.comm.max(&mut piece);
         let mut links = (self.links)(labels, parts);
         links
             .indexed_iter_mut()
-            .filter(|((a, b), _)| component[*a] != component[*b])
+            .filter(|((a, b), _)| piece[*a] != piece[*b])
             .for_each(|(_, link)| *link = 0.0);
         links
     }

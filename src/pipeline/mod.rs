@@ -2,6 +2,7 @@
 
 mod ensemble;
 mod fit;
+mod groups;
 mod label;
 mod levels;
 mod methods;

@@ -31,6 +31,30 @@ pub fn choose_search(comm: &Comm, fit: &FitRows, exact: bool, seed: Seed) -> Sea
     Search::Lists(centres.choose(&Data::new(comm, fit, &search), seed).into())
 }
 
+/// Collective. The dimension that the rows fill locally, by Levina and Bickel's (2004) maximum
+/// likelihood estimate on a sample: near neighbours' distances differ less as it grows.
+pub fn intrinsic_dimension(comm: &Comm, fit: &FitRows) -> f64 {
+    const NEIGHBORS: usize = 10;
+    let rows = fit.rows.fetch(comm, 0..if comm.is_root() { fit.distinct.min(2048) } else { 0 });
+    comm.on_root(|| {
+        let near = Search::exact(rows.ncols()).nearest(
+            &rows.part(0..rows.nrows().min(512)),
+            &rows,
+            NEIGHBORS + 1,
+        );
+        let log_ratios = near.squared.each().flat_map(|squared| {
+            let (last, nearer) = squared.split_last().expect("a row is its own neighbour");
+            nearer
+                .iter()
+                .filter(|&&squared| squared > 0.0)
+                .map(move |squared| f64::from(last / squared).ln() / 2.0)
+        });
+        let (count, sum) =
+            log_ratios.fold((0.0, 0.0), |(count, sum), ratio| (count + 1.0, sum + ratio));
+        (count / sum).min(rows.ncols() as f64)
+    })
+}
+
 /// Collective. The number of pieces, and each local row's piece; `None` for a stray row.
 pub fn find_pieces(data: &Data, k: Option<usize>, seed: Seed) -> (usize, Vec<Option<u32>>) {
     let Data { comm, fit, .. } = data;

@@ -1,0 +1,147 @@
+//! The presets: each unset key gets a value from facts about the data, never about the machine.
+//! docs/methods.md gives the measured effect of each choice.
+
+use super::{Cluster, Config, FitRows, Kind, Method, Pca, Preset, Span};
+use crate::consensus::Weighting;
+use crate::preprocess::{PreprocessSettings, RowSteps};
+
+/// `pca = "auto"` keeps this many components of rows that are wider than `PCA_ABOVE`.
+const COMPONENTS: usize = 48;
+const PCA_ABOVE: usize = 64;
+/// The largest k that `"auto"` considers, unless the data fall into more pieces.
+const LARGEST_AUTO_K: usize = 64;
+
+/// What the survey found out about the fit rows.
+#[derive(Debug, Clone, Copy)]
+pub struct Facts {
+    /// Distinct rows.
+    pub rows: usize,
+    /// Prepared columns.
+    pub width: usize,
+    /// The intrinsic dimension.
+    pub dimension: f64,
+    pub pieces: usize,
+    /// The prepared length of one of the input's units.
+    pub unit: f64,
+}
+
+impl Facts {
+    /// How far distances show density: fully in few dimensions, and not at all in many, where
+    /// they are all alike and only their rank tells. This share of members is Gaussian.
+    pub fn density_share(self) -> f64 {
+        match self.dimension {
+            ..3.5 => 1.0,
+            ..7.0 => 0.5,
+            _ => 0.0,
+        }
+    }
+
+    pub fn is_low_dimensional(self) -> bool {
+        self.density_share() == 1.0
+    }
+
+    /// The largest k that is asked for, or that `"auto"` considers.
+    pub fn largest_k(self, cluster: &Cluster) -> usize {
+        let considered = self.rows.isqrt().clamp(2, LARGEST_AUTO_K).max(self.pieces);
+        cluster.levels().iter().copied().max().unwrap_or(considered.min(self.rows))
+    }
+
+    /// How many seeds the model's anchors grow from.
+    pub fn voters(self) -> usize {
+        let most = if self.is_low_dimensional() { 10_000 } else { 20_000 };
+        self.rows.min(most).min((1 << 23) / self.width)
+    }
+}
+
+pub fn preprocess_settings(config: &Config, columns: usize) -> PreprocessSettings {
+    let given = &config.preprocess;
+    let pca = match (given.pca, config.cluster.preset) {
+        (Some(Pca::Components(count)), _) => Some(count),
+        (Some(Pca::Off(_)), _) | (None, Preset::Paper) => None,
+        (Some(Pca::Auto(_)), _) | (None, Preset::Auto) => {
+            (columns > PCA_ABOVE).then_some(COMPONENTS)
+        }
+    };
+    PreprocessSettings {
+        steps: RowSteps {
+            transform: given.transform,
+            cofactor: given.cofactor.unwrap_or(5.0),
+            metric: given.metric,
+        },
+        standardize: given.standardize,
+        pca: pca.filter(|&count| count < columns),
+    }
+}
+
+/// How many rows to fit on, given the width of prepared rows.
+pub fn fit_rows(cluster: &Cluster, width: usize) -> usize {
+    let usual = if cluster.preset == Preset::Paper { 250_000 } else { 100_000 };
+    match cluster.fit_rows {
+        Some(FitRows::Count(count)) => count,
+        Some(FitRows::All(_)) => usize::MAX,
+        None => {
+            usual.min((1 << 26) / width).max(2 * cluster.anchors.map_or(0, |span| span.ends()[1]))
+        }
+    }
+}
+
+/// Gives a value to each unset key that the method uses, and that its members share.
+pub fn fill(settings: &mut Cluster, facts: Facts) {
+    let (rows, k, low) = (facts.rows, facts.largest_k(settings), facts.is_low_dimensional());
+    let (paper, method, kinds) =
+        (settings.preset == Preset::Paper, settings.method, settings.kinds().to_vec());
+    let merges = !paper && !low && kinds.contains(&Kind::Src) && method != Method::ThreeWay;
+    if settings.is_ensemble() {
+        settings.members.get_or_insert(match method {
+            Method::ThreeWay => 7,
+            _ if paper || low || rows < 30_000 => 20,
+            _ => 10,
+        });
+        let up_to = |most: usize| rows.isqrt().min(most).max(k + 2 + k / 10);
+        let usual = match (settings.levels().is_empty(), method) {
+            (true, _) => [2.min(k), k],
+            (false, Method::ThreeWay) => [k, k],
+            (false, _) if merges => [k.max(up_to(80) * 3 / 8), up_to(80)],
+            (false, _) => [k, up_to(50)],
+        };
+        if kinds != [Kind::Ap] {
+            settings.member_k.get_or_insert(Span::Between(usual));
+        }
+    }
+    if method == Method::Srec {
+        settings.weights.get_or_insert(Weighting::Softmax);
+    }
+    if merges {
+        settings.overcut.get_or_insert(if method == Method::Srec { 6 } else { 3 });
+    }
+    if kinds.contains(&Kind::Src) {
+        let [least, most] = match (low, settings.is_ensemble()) {
+            (true, true) => [rows.min(2800) * 3 / 10, rows.min(2800) / 2],
+            (true, false) => [rows.min(2800) / 3; 2],
+            (false, true) => [rows.min(70_000) * 2 / 15, rows.min(70_000) * 2 / 5],
+            (false, false) => [rows.min(70_000) / 4; 2],
+        };
+        // Tiny inputs need every row, and a large k several anchors in each cluster.
+        let enough = (8 * k).min(rows / 2).max((2 * k).max(8).min(rows));
+        settings.anchors.get_or_insert(match paper {
+            true => Span::Fixed(1000.max(2 * k)),
+            false => Span::Between([least.max(enough), most.max(enough)]),
+        });
+    }
+    if kinds.contains(&Kind::Fcapbk) {
+        let [first, second] = match rows {
+            ..4000 => [500, 128],
+            4000..20_000 => [1000, 128],
+            _ => [2000, 256],
+        };
+        let layers = [first.max(4 * k).min(rows), second.max(2 * k).min((rows / 4).max(k))];
+        settings.layers.get_or_insert(layers.into());
+    }
+    if kinds.contains(&Kind::Src) || kinds.contains(&Kind::Fcapbk) {
+        let usual = match !paper && kinds.contains(&Kind::Src) && settings.is_ensemble() {
+            true => Span::Between([3, if low { 4 } else { 5 }]),
+            false => Span::Fixed(5),
+        };
+        settings.neighbors.get_or_insert(usual);
+    }
+}

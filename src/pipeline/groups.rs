@@ -1,0 +1,110 @@
+//! Running the members on groups of ranks, and bringing their answers back to all ranks.
+
+use crate::comm::{Comm, Spread};
+use crate::distance::matrix;
+use crate::graph::Bipartite;
+use crate::member::{Data, Member, MemberReport};
+use crate::rng::Seed;
+use crate::timing::Clock;
+use ndarray::Array2;
+use std::ops::Range;
+
+/// Groups are made fewer, and so larger, until a rank's share of the fit is below this.
+const BYTES_PER_RANK: usize = 1 << 29;
+
+/// Roughly what one fit row costs a group while a member runs.
+pub fn bytes_per_fit_row(width: usize) -> usize {
+    8 * width + 150
+}
+
+pub fn group_count(ranks: usize, members: usize, fit_rows: usize, width: usize) -> usize {
+    let fitting = ranks * BYTES_PER_RANK / (fit_rows * bytes_per_fit_row(width));
+    ranks.min(members).min(fitting).max(1)
+}
+
+/// The members' answers.
+pub struct Members {
+    /// For each member that found clusters, the labels of the rows that this rank holds in `world`.
+    pub labels: Vec<Vec<u32>>,
+    pub reports: Vec<MemberReport>,
+    pub eigenvalues: Vec<Vec<f64>>,
+    pub graphs: Graphs,
+}
+
+/// The anchor graphs that this rank's group made.
+pub struct Graphs {
+    group: Comm,
+    rows: Range<usize>,
+    graphs: Vec<Bipartite>,
+}
+
+pub struct Needs {
+    pub eigenvalues: usize,
+    pub graphs: bool,
+}
+
+/// Collective. Member j runs on group j mod groups.
+pub fn run_members(
+    world: &Data,
+    members: &[Member],
+    needs: Needs,
+    seed: Seed,
+    clock: &Clock,
+) -> Members {
+    let (comm, total) = (world.comm, world.fit.rows.total);
+    let groups = group_count(comm.size(), members.len(), total, world.fit.rows.width());
+    // The tests' way to check that one rank's panic ends the whole job.
+    let panicking = std::env::var("SREC_MPI_TEST_PANIC");
+    assert!(panicking != Ok(comm.rank().to_string()), "SREC_MPI_TEST_PANIC names this rank");
+    let own_group = comm.rank() * groups / comm.size();
+    let group = comm.split(own_group);
+    let dealt = (groups > 1).then(|| world.fit.deal(comm, &group));
+    let regrouped = dealt.as_ref().map(|fit| Data::new(&group, fit, world.search));
+    let data = regrouped.as_ref().unwrap_or(world);
+    let rows = data.fit.rows.range();
+
+    let mut progress = clock.progress(members.len().div_ceil(groups));
+    let run = |index: usize| {
+        let mut partition = members[index].run(data, needs.eigenvalues, seed.index(index));
+        partition.graph.take_if(|_| !needs.graphs);
+        progress.step();
+        partition
+    };
+    let mut own =
+        (own_group..members.len()).step_by(groups).map(run).collect::<Vec<_>>().into_iter();
+
+    let (mut labels, mut reports, mut eigenvalues, mut graphs) =
+        (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    for index in 0..members.len() {
+        let partition = (index % groups == own_group).then(|| own.next().expect("ran"));
+        let leader = (index % groups * comm.size()).div_ceil(groups);
+        let (report, values) = comm.on_rank(leader, || {
+            partition
+                .as_ref()
+                .map(|own| (own.report.clone(), own.eigenvalues.clone()))
+                .expect("the leader ran it")
+        });
+        let (own_labels, graph) = partition.map(|own| (own.labels, own.graph)).unwrap_or_default();
+        if report.k > 0 {
+            let spread = Spread { local: matrix(own_labels, 1), start: rows.start, total };
+            labels.push(spread.fetch(comm, world.fit.rows.range()).into_raw_vec_and_offset().0);
+        }
+        graphs.extend(graph);
+        reports.push(report);
+        eigenvalues.push(values);
+    }
+    drop(regrouped);
+    Members { labels, reports, eigenvalues, graphs: Graphs { group, rows, graphs } }
+}
+
+impl Graphs {
+    /// Collective. The parts × parts links, summed over all members' graphs.
+    pub fn links(&self, world: &Data, labels: &[u32], parts: usize) -> Array2<f64> {
+        let labels =
+            world.fit.rows.with(matrix(labels.to_vec(), 1)).fetch(world.comm, self.rows.clone());
+        let mut links = Array2::zeros((parts, parts));
+        self.graphs.iter().for_each(|graph| graph.add_links(&self.group, &labels, &mut links));
+        world.comm.sum(links.as_slice_mut().expect("row-major"));
+        links
+    }
+}

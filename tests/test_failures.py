@@ -1,0 +1,76 @@
+"""Bad input ends every rank with one message, and leaves the earlier result alone."""
+
+import numpy as np
+import pytest
+from harness import blobs, cluster, refusal, run, save
+
+
+@pytest.fixture
+def earlier(tmp_path):
+    """A finished result, which the test must leave as it was, with no litter beside it."""
+    x, y = blobs([10_000] * 3)
+    result = cluster(save(tmp_path / "data.h5", x, y=y), k=3, method="kmeans").path
+    before = result.read_bytes()
+    yield result
+    assert result.read_bytes() == before
+    assert not list(tmp_path.glob(".*"))
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+@pytest.mark.parametrize("fit_rows", [100, 30_000])
+def test_a_bad_value_in_the_last_ranks_rows(tmp_path, earlier, value, fit_rows):
+    x, _ = blobs([10_000] * 3)
+    x[29_998, 1] = value
+    path = save(tmp_path / "bad.h5", x)
+    message = refusal(path, "-k", 3, "-o", earlier, f"--set=cluster.fit_rows={fit_rows}", ranks=3)
+    assert "bad.h5, row 29998, column 1" in message
+
+
+@pytest.mark.parametrize(
+    "arguments, cause",
+    [
+        (["empty.h5"], "no rows"),
+        (["data.h5", "-k", 30_001], "from 1 to 1000"),
+        (["few.h5", "-k", 6], "only 5 rows"),
+        (["cut.h5"], "cut.h5"),
+        (["absent.h5"], "absent.h5"),
+        (["absent.toml"], "absent.toml"),
+        (["data.h5", "--set", "input.dataset=Z"], "X"),
+        (["data.h5", "--set", "cluster.anchor=9"], "did you mean cluster.anchors?"),
+        (["data.h5", "-k", 9, "--set", "cluster.anchors=5"], "raise cluster.anchors"),
+        (["data.h5", "--set", "cluster.blocks=9999"], "lower cluster.blocks"),
+        (["data.h5", "--frobnicate"], "--frobnicate"),
+        (["predict", "data.h5", "data.h5"], "not a whole srec-mpi result"),
+    ],
+)
+def test_bad_configs_and_files(tmp_path, earlier, arguments, cause):
+    save(tmp_path / "empty.h5", np.zeros((0, 2)))
+    save(tmp_path / "few.h5", np.eye(5))
+    (tmp_path / "cut.h5").write_bytes((tmp_path / "data.h5").read_bytes()[:100_000])
+    assert cause in refusal(*arguments, "-o", earlier, cwd=tmp_path, ranks=2)
+
+
+def test_only_an_earlier_result_is_replaced(tmp_path, earlier):
+    data, other = tmp_path / "data.h5", save(tmp_path / "other.h5", np.eye(3))
+    (tmp_path / "link.h5").symlink_to(data)
+    before = data.read_bytes(), other.read_bytes()
+    assert "also an input" in refusal(data, "-o", data)
+    assert "also an input" in refusal(data, "-o", tmp_path / "link.h5", ranks=2)
+    assert "also an input" in refusal("predict", earlier, data, "-o", earlier)
+    assert "not an earlier result" in refusal(data, "-o", other, ranks=2)
+    assert "not an earlier result" in refusal("generate", "moons", "-o", other)
+    assert "cannot write" in refusal(data, "-o", tmp_path / "absent" / "result.h5", ranks=2)
+    assert (data.read_bytes(), other.read_bytes()) == before
+
+
+def test_a_panic_on_one_rank_ends_the_job(tmp_path, earlier):
+    arguments = [tmp_path / "data.h5", "-k", 3, "-o", earlier]
+    done = run(*arguments, ranks=3, env={"SREC_MPI_TEST_PANIC": "2"}, timeout=20)
+    assert done.returncode == 1
+    assert done.stderr.count("panicked") == 1
+
+
+def test_affinity_propagation_refuses_what_cannot_fit(tmp_path):
+    path = save(tmp_path / "data.h5", np.random.default_rng(0).random((200_000, 2)))
+    huge = ["--set=cluster.method=ap", "--set=cluster.anchors=200000"]
+    assert "lower cluster.anchors" in refusal(path, *huge, cwd=tmp_path, ranks=2)
