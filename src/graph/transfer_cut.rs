@@ -7,9 +7,9 @@ use crate::kmeans::{Effort, Points};
 use crate::linalg::vectorized;
 use crate::rng::Seed;
 use crate::search::Search;
-use ndarray::{Array2, Axis, s};
+use ndarray::{Array2, ArrayRef2, s};
 
-/// What the columns' k-means weights sum to, before any is lifted.
+/// What the columns' k-means weights sum to. The sampled rows weigh four times as much.
 const TOTAL_WEIGHT: f64 = (1 << 22) as f64;
 
 /// The form of the rows' embedding.
@@ -44,36 +44,34 @@ impl Cut {
         sample: &[usize],
         seed: Seed,
     ) -> Vec<u32> {
+        let component = |row: usize| spectrum.component[graph.column.at(row)[arg_max(graph.weight.at(row))] as usize];
         if spectrum.components >= self.k {
-            let rows = graph.column.each().zip(graph.weight.each());
-            return rows.map(|(c, w)| spectrum.component[c[arg_max(w)] as usize]).collect();
+            return (0..graph.rows()).map(component).collect();
         }
+        let place = |rows: &[usize]| set_apart(&self.embed(graph, spectrum, rows), |at| component(rows[at]));
+
         // The columns join the k-means because they include every group too small for the sample.
-        let (mut points, mut weights) = (self.leading(spectrum), column_weights(spectrum, self.k));
-        self.finish(&mut points);
-        let sampled = comm.all_gather(self.embed(graph, spectrum, sample).flat());
-        let sampled = matrix(sampled, points.ncols());
-        weights.resize(
-            points.nrows() + sampled.nrows(),
-            (4.0 * TOTAL_WEIGHT / sampled.nrows() as f64).ceil(),
-        );
-        points.append(Axis(0), sampled.view()).expect("equal widths");
-        let centres = Points::new(&Search::Exhaustive, points.view(), Some(&weights)).best_centres(
-            comm,
-            self.k,
-            self.effort,
-            seed,
-        );
+        let mut columns = self.leading(spectrum);
+        self.finish(&mut columns);
+        let columns = set_apart(&columns, |column| spectrum.component[column]);
+        let sampled = comm.all_gather(place(sample).flat());
+        let points = matrix([columns.flat(), &sampled].concat(), columns.ncols());
+        let volume: f64 = spectrum.degree.iter().sum();
+        let mut weights: Vec<f64> = spectrum.degree.iter().map(|degree| (TOTAL_WEIGHT * degree / volume).ceil()).collect();
+        weights.resize(points.nrows(), (4.0 * TOTAL_WEIGHT / (points.nrows() - graph.columns) as f64).ceil());
+        let mut centres = Points::new(&Search::Exhaustive, points.view(), Some(&weights)).best_centres(comm, self.k, self.effort, seed);
+        // A loose cluster's centre is short, and would draw in every row that fits nowhere well.
+        self.finish(&mut centres.slice_mut(s![.., 1..]));
 
         // A row lies among its columns, so only rows whose columns disagree need embedding.
-        let nearest = Search::Exhaustive.nearest(&points.part(0..graph.columns), &centres, 1).index;
+        let nearest = Search::Exhaustive.nearest(&columns, &centres, 1).index;
         let label_of = |column: &u32| nearest.flat()[*column as usize];
         let mut labels: Vec<u32> = graph.column.each().map(|row| label_of(&row[0])).collect();
         let disputed =
             |&row: &usize| graph.column.at(row).iter().any(|c| label_of(c) != labels[row]);
         let disputed: Vec<usize> = (0..graph.rows()).filter(disputed).collect();
         for rows in disputed.chunks(2048) {
-            let found = Search::Exhaustive.nearest(&self.embed(graph, spectrum, rows), &centres, 1);
+            let found = Search::Exhaustive.nearest(&place(rows), &centres, 1);
             rows.iter().zip(&found.index).for_each(|(&row, &label)| labels[row] = label);
         }
         labels
@@ -120,7 +118,7 @@ impl Cut {
         embedded
     }
 
-    fn finish(&self, embedded: &mut Array2<f32>) {
+    fn finish(&self, embedded: &mut ArrayRef2<f32>) {
         if self.embedding == Embedding::Directions {
             for mut row in embedded.rows_mut() {
                 row *= row.iter().map(|value| value * value).sum::<f32>().max(1e-30).sqrt().recip();
@@ -129,16 +127,15 @@ impl Cut {
     }
 }
 
-/// Degrees as whole numbers. A small component is lifted, so that k-means cannot pass it over.
-fn column_weights(spectrum: &Spectrum, k: usize) -> Vec<f64> {
-    let columns = || spectrum.component.iter().map(|&c| c as usize).zip(&spectrum.degree);
-    let mut volume = vec![0.0; spectrum.components];
-    columns().for_each(|(component, degree)| volume[component] += degree);
-    let total: f64 = volume.iter().sum();
-    let weight = |(component, degree): (usize, &f64)| {
-        (degree / total.min(volume[component] * k as f64) * TOTAL_WEIGHT).ceil()
-    };
-    columns().map(weight).collect()
+/// Puts a first coordinate before each row that sets components far apart, so that k-means
+/// gives each its own centres and no cluster spans two.
+fn set_apart(rows: &Array2<f32>, component: impl Fn(usize) -> u32) -> Array2<f32> {
+    let mut apart = Array2::zeros((rows.nrows(), rows.ncols() + 1));
+    for (at, (apart, row)) in apart.each_mut().zip(rows.each()).enumerate() {
+        apart[0] = 1e4 * component(at) as f32;
+        apart[1..].copy_from_slice(row);
+    }
+    apart
 }
 
 #[cfg(test)]
@@ -146,7 +143,7 @@ mod tests {
     use super::*;
     use crate::graph::Kernel;
     use crate::rng::normal_rows;
-    use ndarray::concatenate;
+    use ndarray::{Axis, concatenate};
     use ndarray_linalg::{Eigh, SVD, UPLO};
 
     /// A graph, its dense B, and the rows' embedding. Few anchors take the dense solver.
