@@ -7,7 +7,7 @@ use crate::config::Output;
 use crate::distance::RowSlices;
 use crate::error::{Context, Result};
 use crate::io::input::{Cells, Input, Side};
-use crate::io::output::{Draft, RowWriter, Slot, Store};
+use crate::io::output::{Draft, Export, RowWriter, Slot, Store, Values};
 use crate::model::{Labelled, Model, Voters};
 use crate::summary::{FitSummary, Summary};
 use crate::timing::Clock;
@@ -19,6 +19,8 @@ use std::path::{Path, PathBuf};
 pub struct Destination {
     path: PathBuf,
     draft: Option<Draft>,
+    /// The labels in another format, with the path that was asked for.
+    export: Option<(Export, PathBuf)>,
 }
 
 /// Where the per-row datasets lie.
@@ -48,9 +50,15 @@ impl Destination {
         input: &Input,
         model: Option<&Path>,
     ) -> Result<Self> {
-        let inputs = input.files().map(|(path, _)| path).chain(model);
-        let draft = comm.is_root().then(|| Draft::begin(&output.path, inputs, Store::is_result));
-        Ok(Self { path: output.path.clone(), draft: comm.agree(draft.transpose())? })
+        let inputs = || input.sources().chain(model);
+        let path = Export::result_beside(&output.path).unwrap_or_else(|| output.path.clone());
+        let claim = || {
+            let export = Export::claim(&output.path, inputs())?;
+            let draft = Draft::begin(&path, inputs(), Store::is_result)?;
+            Ok((draft, export.map(|export| (export, output.path.clone()))))
+        };
+        let (draft, export) = comm.agree(comm.is_root().then(claim).transpose())?.unzip();
+        Ok(Self { path, draft, export: export.flatten() })
     }
 
     fn draft_path(&self) -> &Path {
@@ -91,12 +99,21 @@ impl Destination {
             summary.output = self.path.display().to_string();
             (summary.ranks, summary.peak_memory_bytes, summary.phases) =
                 (comm.size(), peak[0], phases);
-            let store = Store::extend(self.draft_path(), &self.path)?;
+            let draft = self.draft.expect("the root has the draft");
+            let store = Store::extend(draft.path(), &self.path)?;
             write_tables(&store, input, &model.voters, &totals, &summary)?;
+            let export = self.export.map(|(export, path)| {
+                summary.notes.push(format!("the labels are also in {}", path.display()));
+                let export =
+                    export.write(draft.path(), &store, input, &layout.columns(&model.voters))?;
+                export.flush().map(|()| export)
+            });
+            let export = export.transpose()?;
             summary.seconds = clock.seconds();
             store.put_json("/", "summary", &summary)?;
             store.close()?;
-            self.draft.expect("the root has the draft").commit()?;
+            draft.commit()?;
+            export.map(Draft::commit).transpose()?;
             Ok(summary)
         };
         comm.agree(comm.is_root().then(finish).transpose())
@@ -139,6 +156,21 @@ impl Destination {
 }
 
 impl Layout {
+    /// The named columns of an export.
+    fn columns(&self, voters: &Voters) -> Vec<(String, Values)> {
+        let (labels, votes) = self.levels[0];
+        let mut columns = vec![("labels".into(), Values::Labels(labels))];
+        if let Some([confidence, region]) = votes {
+            columns.push(("confidence".into(), Values::Shares(confidence)));
+            columns.push(("region".into(), Values::Flags(region)));
+        }
+        columns.extend(self.far.map(|far| ("far".into(), Values::Flags(far))));
+        for (level, &(labels, _)) in voters.levels.iter().zip(&self.levels).skip(1) {
+            columns.push((format!("labels_k{}", level.k()), Values::Labels(labels)));
+        }
+        columns
+    }
+
     fn write(&self, writer: &RowWriter, batch: &Batch, labelled: &Labelled) -> Result<()> {
         let first = batch.rows.start;
         for (&(labels, votes), answers) in self.levels.iter().zip(&labelled.levels) {
@@ -197,11 +229,12 @@ fn write_tables(
     store.put("files/rows", ndarray::aview2(&ranges))?;
     store.put_text("files/path", ranges.len(), 0, &summary.inputs)?;
     for rows in input.tiles(0..input.rows()).take_while(|_| input.has(Side::Ids)) {
-        let ids = match input.read_side(Side::Ids, rows.clone())? {
-            Cells::Text(ids) => ids,
-            Cells::Integers(ids) => ids.iter().map(i64::to_string).collect(),
-        };
-        store.put_text("ids", input.rows(), rows.start, &ids)?;
+        match input.read_side(Side::Ids, rows.clone())? {
+            Cells::Integers(ids) if input.has_integer_ids() => {
+                store.put_part("ids", input.rows(), rows.start, &ids)?;
+            }
+            ids => store.put_text("ids", input.rows(), rows.start, &ids.into_text())?,
+        }
     }
     Ok(())
 }

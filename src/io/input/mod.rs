@@ -1,50 +1,63 @@
 //! One row source behind every input format.
 
-mod hdf5_file;
+mod binary;
+mod columns;
+mod files;
+mod hdf;
+mod npy;
+mod settings;
+mod text;
 mod tile;
 
-pub use tile::{Cells, Element, Tile};
+pub use files::open_labels;
+pub use settings::{Decimal, InputSettings, Missing, Pick};
+pub use tile::{Cells, Element, Tile, plain_integer};
 
 use crate::comm::Comm;
+use crate::distance::RowSlices;
 use crate::error::{Result, refuse};
-use serde::{Deserialize, Serialize};
+use files::SideFile;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// The most columns that an input may have.
 pub const MAX_COLUMNS: usize = 1 << 18;
-
-/// The config's `[input]` table.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct InputSettings {
-    pub path: PathBuf,
-    pub dataset: Option<String>,
-    /// True classes, used only to score the result.
-    pub truth: Option<String>,
-    /// Labels from other tools, to join the ensemble.
-    pub member_labels: Vec<String>,
-    pub missing: Missing,
-}
-
-/// What to do with a row that holds NaN or infinity.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Missing {
-    #[default]
-    Error,
-    Skip,
-}
+/// The most rows that a file may have.
+pub const MAX_ROWS: usize = 1 << 40;
+/// The most bytes in one row of a table, or one line of text.
+pub const MAX_ROW_BYTES: usize = 1 << 24;
 
 /// The numbers of one file. Reads may come in any order, and never in parallel.
 pub trait Matrix {
     /// `rows` is never empty. A declared fill value is returned as [`Element::FILL`].
     fn read(&self, rows: Range<usize>) -> Result<Tile>;
+
+    /// Some ascending rows from the span of one tile.
+    fn pick(&self, rows: &[usize]) -> Result<Tile> {
+        let span = rows[0]..rows[rows.len() - 1] + 1;
+        let places = || rows.iter().map(|row| row - span.start);
+        Ok(match self.read(span.clone())? {
+            whole if span.len() == rows.len() => whole,
+            Tile::Single(values) => Tile::Single(values.pick(places())),
+            Tile::Double(values) => Tile::Double(values.pick(places())),
+        })
+    }
+
+    /// The line of a text file that holds `row`.
+    fn line_of(&self, _row: usize) -> Option<usize> {
+        None
+    }
 }
 
 /// One value per row, beside the matrix: classes, ids or another tool's labels.
 pub trait Column {
     fn read(&self, rows: Range<usize>) -> Result<Cells>;
+
+    /// Whether every read gives [`Cells::Integers`].
+    fn holds_integers(&self) -> bool {
+        false
+    }
 }
 
 /// One opened file.
@@ -71,6 +84,57 @@ pub enum Side {
 }
 
 impl Part {
+    fn new(path: &Path, shape: Vec<usize>, roles: columns::Roles, matrix: Box<dyn Matrix>) -> Self {
+        Self {
+            path: path.into(),
+            shape,
+            columns: roles.features.len(),
+            column_names: roles.feature_names,
+            matrix,
+            truth: None,
+            ids: None,
+            member_labels: Vec::new(),
+            notes: roles.notes,
+        }
+    }
+
+    /// Opens the side columns that `settings` names. `open` also learns which each will be.
+    fn with_sides(
+        mut self,
+        settings: &InputSettings,
+        open: impl Fn(Side, &str) -> Result<Box<dyn Column>>,
+    ) -> Result<Self> {
+        let named = |side, name: &Option<String>| {
+            name.as_ref().filter(|name| !name.is_empty()).map(|name| open(side, name)).transpose()
+        };
+        self.truth = named(Side::Truth, &settings.truth)?;
+        self.ids = named(Side::Ids, &settings.ids)?.or(self.ids);
+        for (index, name) in settings.member_labels.iter().enumerate() {
+            self.member_labels.push(open(Side::MemberLabels(index), name)?);
+        }
+        Ok(self)
+    }
+
+    fn check_matches(&self, first: &Self) -> Result<()> {
+        const REMEDY: &str = "choose the same columns from every file with input.columns";
+        let (name, first_name) = (self.path.display(), first.path.display());
+        if self.columns != first.columns {
+            let (own, other) = (self.columns, first.columns);
+            refuse!("{name} has {own} feature columns, but {first_name} has {other}; {REMEDY}");
+        }
+        let mut pairs = self.column_names.iter().flatten().zip(first.column_names.iter().flatten());
+        if let Some((own, other)) = pairs.find(|(own, other)| own != other) {
+            refuse!("{name} has the column {own:?} where {first_name} has {other:?}; {REMEDY}");
+        }
+        if self.ids.is_some() != first.ids.is_some() {
+            refuse!(
+                "only one of {first_name} and {name} has row ids; name them in input.ids, or set \
+                 input.ids = \"\" for none"
+            );
+        }
+        Ok(())
+    }
+
     fn side(&self, side: Side) -> Option<&dyn Column> {
         match side {
             Side::Truth => self.truth.as_deref(),
@@ -83,17 +147,43 @@ impl Part {
 /// One or more files, read as one matrix.
 pub struct Input {
     parts: Vec<(Range<usize>, Part)>,
+    /// Files that give only a side column.
+    side_files: Vec<PathBuf>,
     pub missing: Missing,
 }
 
 impl Input {
     /// Collective.
     pub fn open(comm: &Comm, settings: &InputSettings) -> Result<Self> {
-        if settings.path.as_os_str().is_empty() {
+        if settings.path.iter().all(|path| path.as_os_str().is_empty()) {
             refuse!("the config names no data; add path = \"data.h5\" under [input]");
         }
-        let part = comm.agree(hdf5_file::open(&settings.path, settings))?;
-        Self::new(vec![part], settings.missing)
+        let paths = comm.on_root(|| files::expand(&settings.path))?;
+        // Every file stays open, and the usual soft limit is only 1,024.
+        let most = getrlimit(Resource::Nofile).maximum;
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
+
+        let mut elsewhere = Vec::new();
+        let mut is_inside = |side, name: &str| -> Result<bool> {
+            let file = SideFile::open(comm, &paths[0], name, matches!(side, Side::Ids))?;
+            Ok(file.map(|file| elsewhere.push((side, file))).is_none())
+        };
+        let mut inside = InputSettings { member_labels: Vec::new(), ..settings.clone() };
+        if !settings.truth.as_ref().map_or(Ok(true), |name| is_inside(Side::Truth, name))? {
+            inside.truth = None;
+        }
+        if !settings.ids.as_ref().map_or(Ok(true), |name| is_inside(Side::Ids, name))? {
+            inside.ids = Some(String::new());
+        }
+        for (index, name) in settings.member_labels.iter().enumerate() {
+            if is_inside(Side::MemberLabels(index), name)? {
+                inside.member_labels.push(name.clone());
+            }
+        }
+        let parts = paths.iter().map(|path| files::open_part(comm, path, &inside));
+        let mut input = Self::new(parts.collect::<Result<_>>()?, settings.missing)?;
+        elsewhere.into_iter().try_for_each(|(side, file)| input.attach(side, file))?;
+        Ok(input)
     }
 
     pub fn new(parts: Vec<Part>, missing: Missing) -> Result<Self> {
@@ -103,15 +193,33 @@ impl Input {
             end += part.shape.iter().product::<usize>();
             (start..end, part)
         };
-        let input = Self { parts: parts.into_iter().map(place).collect(), missing };
-        let name = input.parts[0].1.path.display();
+        let parts = parts.into_iter().map(place).collect();
+        let input = Self { parts, side_files: Vec::new(), missing };
+        let first = &input.parts[0].1;
         if input.rows() == 0 || input.columns() == 0 {
+            let name = first.path.display();
             refuse!("{name} has no rows or no columns: there is nothing to cluster");
         }
-        if input.columns() > MAX_COLUMNS {
-            refuse!("{name} has {} columns, and the limit is {MAX_COLUMNS}", input.columns());
-        }
+        columns::check_width(&first.path, first.columns)?;
+        input.parts.iter().try_for_each(|(_, part)| part.check_matches(first))?;
         Ok(input)
+    }
+
+    fn attach(&mut self, side: Side, file: SideFile) -> Result<()> {
+        if file.rows != self.rows() {
+            let (name, rows) = (file.path.display(), self.rows());
+            refuse!("{name} has {} values, but the input has {rows} rows", file.rows);
+        }
+        for (rows, part) in &mut self.parts {
+            let column = file.starting_at(rows.start);
+            match side {
+                Side::Truth => part.truth = Some(column),
+                Side::Ids => part.ids = Some(column),
+                Side::MemberLabels(index) => part.member_labels.insert(index, column),
+            }
+        }
+        self.side_files.push(file.path);
+        Ok(())
     }
 
     pub fn rows(&self) -> usize {
@@ -135,12 +243,19 @@ impl Input {
     }
 
     /// Each file with its rows.
-    pub fn files(&self) -> impl Iterator<Item = (&std::path::Path, Range<usize>)> {
+    pub fn files(&self) -> impl Iterator<Item = (&Path, Range<usize>)> {
         self.parts.iter().map(|(rows, part)| (part.path.as_path(), rows.clone()))
     }
 
+    /// Every file that is read, and so must not be written.
+    pub fn sources(&self) -> impl Iterator<Item = &Path> {
+        self.files().map(|(path, _)| path).chain(self.side_files.iter().map(PathBuf::as_path))
+    }
+
     pub fn notes(&self) -> Vec<String> {
-        self.parts.iter().flat_map(|(_, part)| part.notes.clone()).collect()
+        let mut seen = rustc_hash::FxHashSet::default();
+        let notes = self.parts.iter().flat_map(|(_, part)| &part.notes);
+        notes.filter(|note| seen.insert(*note)).cloned().collect()
     }
 
     /// Cuts `rows` into ranges that are each within one file and fit in the CPU's cache.
@@ -168,6 +283,17 @@ impl Input {
         part.matrix.read(rows)
     }
 
+    /// Ascending `rows` that lie within one of [`Self::tiles`]. Text between them is not parsed.
+    #[expect(dead_code, reason = "for the sampler")]
+    pub fn pick(&self, rows: &[usize]) -> Result<Tile> {
+        let (part, first) = self.part_of(rows[0]..rows[0] + 1);
+        part.matrix.pick(&rows.iter().map(|row| row - rows[0] + first.start).collect::<Vec<_>>())
+    }
+
+    pub fn has_integer_ids(&self) -> bool {
+        self.parts.iter().all(|(_, part)| part.ids.as_ref().is_some_and(|ids| ids.holds_integers()))
+    }
+
     pub fn member_label_columns(&self) -> usize {
         self.parts[0].1.member_labels.len()
     }
@@ -187,15 +313,8 @@ impl Input {
         let (part, rows) = self.part_of(row..row + 1);
         let name = part.column_names.as_ref().map(|names| format!(" ({:?})", names[column]));
         let (path, name) = (part.path.display(), name.unwrap_or_default());
-        format!("{path}, row {}, column {column}{name}, counting from 0", rows.start)
+        let line = part.matrix.line_of(rows.start).map(|line| format!(" (line {line})"));
+        let (row, line) = (rows.start, line.unwrap_or_default());
+        format!("{path}, row {row}{line}, column {column}{name}, counting from 0")
     }
-}
-
-/// Collective. One labelling, for `score`: `name` picks the dataset or column.
-pub fn open_labels(
-    comm: &Comm,
-    path: &std::path::Path,
-    name: Option<&str>,
-) -> Result<(usize, Box<dyn Column>)> {
-    comm.agree(hdf5_file::open_labels(path, name))
 }

@@ -44,11 +44,27 @@ impl Cells {
     pub fn keys(&self) -> std::borrow::Cow<'_, [i64]> {
         let key = |text: &String| match text.is_empty() {
             true => Self::NO_CLASS,
-            false => BuildHasherDefault::<DefaultHasher>::default().hash_one(text) as i64,
+            // A class has one key, whether a file stores it as a number or as text.
+            false => plain_integer(text).unwrap_or_else(|| {
+                BuildHasherDefault::<DefaultHasher>::default().hash_one(text) as i64
+            }),
         };
         match self {
             Self::Integers(values) => values.into(),
             Self::Text(values) => values.iter().map(key).collect(),
         }
     }
+
+    pub fn into_text(self) -> Vec<String> {
+        match self {
+            Self::Integers(values) => values.iter().map(i64::to_string).collect(),
+            Self::Text(values) => values,
+        }
+    }
+}
+
+/// The integer that prints as exactly `text`: not "007" or "+7".
+pub fn plain_integer(text: &str) -> Option<i64> {
+    let padded = text.strip_prefix('-').unwrap_or(text).starts_with(['0', '+']) && text != "0";
+    text.parse().ok().filter(|_| !padded)
 }

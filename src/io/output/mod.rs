@@ -3,8 +3,10 @@
 //! Rank 0 lays out the HDF5 file. Per-row datasets are contiguous, so each rank then writes its
 //! own rows straight to their place, and no row passes through rank 0.
 
+mod export;
 mod store;
 
+pub use export::{Export, Values};
 pub use hdf5::H5Type as Storable;
 pub use store::Store;
 
@@ -32,6 +34,16 @@ pub fn discard_unfinished() {
     }
 }
 
+/// Makes a write past `ulimit -f` fail as on a full disk, rather than kill the process.
+fn survive_size_limit() {
+    // SAFETY: ignoring a signal installs no handler.
+    unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
+}
+
+fn write_failed(target: &Path) -> String {
+    format!("cannot write {} (any earlier result is intact)", target.display())
+}
+
 /// A file under construction beside its target. Dropping it removes it.
 pub struct Draft {
     target: PathBuf,
@@ -45,6 +57,7 @@ impl Draft {
         inputs: impl IntoIterator<Item = &'a Path>,
         is_ours: impl FnOnce(&Path) -> bool,
     ) -> Result<Self> {
+        survive_size_limit();
         let name = target.display();
         if let Ok(existing) = target.metadata() {
             let same = |other: std::fs::Metadata| {
@@ -86,11 +99,19 @@ impl Draft {
         &self.temporary
     }
 
+    fn failed(&self) -> String {
+        write_failed(&self.target)
+    }
+
+    /// Some file systems report a full disk only here.
+    pub fn flush(&self) -> Result<()> {
+        File::open(&self.temporary).and_then(|file| file.sync_all()).or_failure(|| self.failed())
+    }
+
     /// Flushes the file to disk, and only then puts it in the target's place.
     pub fn commit(self) -> Result<()> {
-        let failed = || format!("cannot write {}", self.target.display());
-        File::open(&self.temporary).and_then(|file| file.sync_all()).or_failure(failed)?;
-        self.temporary.persist(&self.target).or_failure(failed)
+        self.flush()?;
+        self.temporary.persist(&self.target).or_failure(|| write_failed(&self.target))
     }
 }
 
@@ -99,6 +120,18 @@ impl Draft {
 pub struct Slot {
     offset: u64,
     values_per_row: usize,
+}
+
+impl Slot {
+    fn place<T>(self, row: usize) -> u64 {
+        self.offset + (row * self.values_per_row * size_of::<T>()) as u64
+    }
+
+    fn read<T: Pod>(self, file: &File, rows: std::ops::Range<usize>) -> std::io::Result<Vec<T>> {
+        let mut values = bytemuck::zeroed_vec(rows.len() * self.values_per_row);
+        file.read_exact_at(bytemuck::cast_slice_mut(&mut values), self.place::<T>(rows.start))?;
+        Ok(values)
+    }
 }
 
 /// One rank's handle for writing its rows.
@@ -111,6 +144,7 @@ impl RowWriter {
     /// Collective. `draft` is the root's, and no HDF5 handle may be open on it.
     pub fn open(comm: &Comm, draft: Option<&Draft>) -> Result<Self> {
         use std::os::unix::ffi::{OsStrExt, OsStringExt};
+        survive_size_limit();
         let (path, target) = comm.on_root(|| {
             let draft = draft.expect("the root has the draft");
             (
@@ -133,7 +167,7 @@ impl RowWriter {
     }
 
     pub fn write<T: Pod>(&self, slot: Slot, first_row: usize, values: &[T]) -> Result<()> {
-        let at = slot.offset + (first_row * slot.values_per_row * size_of::<T>()) as u64;
+        let at = slot.place::<T>(first_row);
         let bytes: &[u8] = bytemuck::cast_slice(values);
         self.file.write_all_at(bytes, at).or_failure(|| self.failed())?;
         // Starts the write to disk now, so that it overlaps with labelling.
@@ -153,6 +187,6 @@ impl RowWriter {
     }
 
     fn failed(&self) -> String {
-        format!("cannot write {} (any earlier result is intact)", self.target.display())
+        write_failed(&self.target)
     }
 }

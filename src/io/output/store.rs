@@ -23,6 +23,13 @@ fn text(value: &str) -> VarLenUnicode {
     value.replace('\0', "\u{fffd}").parse().expect("no NUL is left")
 }
 
+/// The library buries the system's reason, such as a full disk, in a line of addresses and sizes.
+fn write_error(name: &Path, cause: &hdf5::Error) -> Error {
+    let cause = cause.to_string();
+    let reason = cause.split("error message = '").nth(1).and_then(|rest| rest.split('\'').next());
+    Error::Failure(format!("{}: {}", super::write_failed(name), reason.unwrap_or(&cause)))
+}
+
 impl Store {
     /// Starts a result at `path`, which will be renamed to `name`.
     pub fn create(path: &Path, name: &Path) -> Result<Self> {
@@ -47,10 +54,7 @@ impl Store {
     }
 
     fn writable(file: hdf5::Result<hdf5::File>, name: &Path) -> Result<Self> {
-        Ok(Self {
-            file: file.or_failure(|| format!("cannot write {}", name.display()))?,
-            name: name.into(),
-        })
+        Ok(Self { file: file.map_err(|cause| write_error(name, &cause))?, name: name.into() })
     }
 
     /// Opens a finished result to read.
@@ -89,7 +93,7 @@ impl Store {
     }
 
     fn wrote<T>(&self, outcome: hdf5::Result<T>) -> Result<T> {
-        outcome.or_failure(|| format!("cannot write {} (is the disk full?)", self.name.display()))
+        outcome.map_err(|cause| write_error(&self.name, &cause))
     }
 
     /// The error for a result whose contents make no sense.
@@ -121,16 +125,22 @@ impl Store {
         self.wrote(self.file.new_dataset_builder().with_data(values).create(name)).map(drop)
     }
 
-    /// Writes `values` from `first` on, in a text dataset of `len` that the first call makes.
+    /// Writes `values` from `first` on, in a dataset of `len` that the first call makes.
+    pub fn put_part<T: H5Type>(
+        &self,
+        name: &str,
+        len: usize,
+        first: usize,
+        values: &[T],
+    ) -> Result<()> {
+        let create = |_| self.file.new_dataset::<T>().shape([len]).create(name);
+        let all = self.file.dataset(name).or_else(create);
+        self.wrote(all.and_then(|all| all.write_slice(values, first..first + values.len())))
+    }
+
+    /// Like [`Self::put_part`], for text.
     pub fn put_text(&self, name: &str, len: usize, first: usize, values: &[String]) -> Result<()> {
-        let create = |_| self.file.new_dataset::<VarLenUnicode>().shape([len]).create(name);
-        let values: Vec<VarLenUnicode> = values.iter().map(|value| text(value)).collect();
-        self.wrote(
-            self.file
-                .dataset(name)
-                .or_else(create)
-                .and_then(|all| all.write_slice(&values, first..first + values.len())),
-        )
+        self.put_part(name, len, first, &values.iter().map(|value| text(value)).collect::<Vec<_>>())
     }
 
     /// Sets an attribute of the object at `place`.

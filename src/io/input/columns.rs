@@ -1,0 +1,274 @@
+//! Which of a table's columns are features, and what becomes of the others.
+
+use super::{InputSettings, MAX_COLUMNS, Pick};
+use crate::error::{Result, refuse};
+use std::path::Path;
+
+/// How many of a table's first rows tell what its columns hold.
+pub const HEAD_ROWS: usize = 1000;
+
+/// What a column's first rows hold.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Content {
+    Numbers,
+    /// Row numbers, or digits with leading zeros.
+    Serial,
+    /// Whole numbers that only rise: ids with gaps, or a sorted measurement.
+    Rising,
+    Text,
+    Empty,
+}
+
+impl Content {
+    pub fn of_integers(values: &[i64]) -> Self {
+        let steps = || values.windows(2).map(|pair| pair[1].saturating_sub(pair[0]));
+        match values.len() {
+            5.. if steps().all(|step| step == 1) => Self::Serial,
+            20.. if steps().all(|step| step > 0) => Self::Rising,
+            _ => Self::Numbers,
+        }
+    }
+}
+
+/// A table's columns.
+pub struct Heading<'a> {
+    pub path: &'a Path,
+    pub count: usize,
+    pub names: Option<&'a [String]>,
+}
+
+pub struct Roles {
+    pub features: Vec<usize>,
+    pub feature_names: Option<Vec<String>>,
+    /// The column that identifies rows, where the settings name none.
+    pub ids: Option<usize>,
+    pub notes: Vec<String>,
+}
+
+/// The first few of `names`, for a message.
+pub fn listed(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let mut names = names.into_iter();
+    let first: Vec<String> = names.by_ref().take(12).map(|name| name.as_ref().into()).collect();
+    match names.count() {
+        0 => first.join(", "),
+        more => format!("{} and {more} more", first.join(", ")),
+    }
+}
+
+pub fn check_width(path: &Path, columns: usize) -> Result<()> {
+    if columns > MAX_COLUMNS {
+        refuse!(
+            "{} has more than the limit of {MAX_COLUMNS} columns; if its rows are the features, \
+             save it transposed",
+            path.display()
+        );
+    }
+    Ok(())
+}
+
+fn names_an_id(name: &str) -> bool {
+    let lower = name.to_lowercase();
+    let last_word = lower.rsplit([' ', '_', '-', '.']).next().unwrap_or_default();
+    let in_camel_case = ["ID", "Id"].iter().any(|ending| {
+        name.strip_suffix(ending).is_some_and(|start| start.ends_with(char::is_lowercase))
+    });
+    ["", "#", "index", "_index", "idx", "rowid", "barcode"].contains(&&*lower)
+        || last_word == "id"
+        || lower.starts_with("id_")
+        || lower.starts_with("unnamed: ")
+        || in_camel_case
+}
+
+fn names_a_class(name: &str) -> bool {
+    ["label", "labels", "class", "cluster", "target", "truth"].contains(&&*name.to_lowercase())
+}
+
+impl Heading<'_> {
+    /// A column for a message.
+    pub fn describe(&self, column: usize) -> String {
+        match self.names.map(|names| &names[column]).filter(|name| !name.is_empty()) {
+            Some(name) => format!("{name:?}"),
+            None => column.to_string(),
+        }
+    }
+
+    /// The column of this name or, failing that, of this number.
+    pub fn find(&self, name: &str) -> Result<Option<usize>> {
+        let names = self.names.unwrap_or_default();
+        let mut matches = (0..names.len()).filter(|&column| names[column] == name);
+        match (matches.next(), matches.next()) {
+            (Some(first), Some(second)) => refuse!(
+                "columns {first} and {second} of {} are both named {name:?}; give the number",
+                self.path.display()
+            ),
+            (found, _) => Ok(found.or(name.parse().ok().filter(|&column| column < self.count))),
+        }
+    }
+
+    pub fn require(&self, name: &str) -> Result<usize> {
+        self.find(name)?.map_or_else(|| self.lacks(name), Ok)
+    }
+
+    fn lacks<T>(&self, name: &str) -> Result<T> {
+        let names = self.names.map(|names| format!(", named {}", listed(names)));
+        refuse!(
+            "{} has no column {name:?}; it has {} columns, numbered from 0{}",
+            self.path.display(),
+            self.count,
+            names.unwrap_or_default()
+        )
+    }
+
+    /// The column that `score` reads.
+    pub fn labels(&self, name: Option<&str>) -> Result<usize> {
+        match name {
+            None if self.count == 1 => Ok(0),
+            name => self.require(name.unwrap_or("labels")),
+        }
+    }
+
+    /// A range of numbers stops before its end, as in Python. A range of names includes it.
+    fn resolve(&self, pick: &Pick) -> Result<std::ops::Range<usize>> {
+        let name = match pick {
+            &Pick::Index(column) if column < self.count => return Ok(column..column + 1),
+            Pick::Index(column) => return self.lacks(&column.to_string()),
+            Pick::Name(name) => name,
+        };
+        if let Some(column) = self.find(name)? {
+            return Ok(column..column + 1);
+        }
+        let Some((first, last)) = name.split_once(':') else { return self.lacks(name) };
+        let edge = |end: &str, open: usize, past: usize| match end.parse() {
+            Ok(column) => Ok(column),
+            Err(_) if end.is_empty() => Ok(open),
+            Err(_) => self.require(end).map(|column| column + past),
+        };
+        let range = edge(first.trim(), 0, 0)?..edge(last.trim(), self.count, 1)?;
+        if range.is_empty() || range.end > self.count {
+            refuse!(
+                "the range {name:?} in input.columns is empty or too long for the {} columns of {}",
+                self.count,
+                self.path.display()
+            );
+        }
+        Ok(range)
+    }
+
+    fn chosen(&self, picks: &[Pick], sides: &[usize]) -> Result<Vec<usize>> {
+        let (mut features, mut seen) = (Vec::new(), vec![false; self.count]);
+        for pick in picks {
+            let range = self.resolve(pick)?;
+            for column in range.clone().filter(|at| range.len() == 1 || !sides.contains(at)) {
+                if std::mem::replace(&mut seen[column], true) {
+                    refuse!("input.columns holds column {} twice", self.describe(column));
+                }
+                features.push(column);
+            }
+        }
+        Ok(features)
+    }
+
+    /// `contents` is `None` for a matrix, whose columns are all measurements.
+    pub fn assign(&self, contents: Option<&[Content]>, settings: &InputSettings) -> Result<Roles> {
+        let sides = settings.side_names().filter_map(|name| self.find(name).transpose());
+        let sides: Vec<usize> = sides.collect::<Result<_>>()?;
+        let free = || (0..self.count).filter(|column| !sides.contains(column));
+        let reason = |column| self.reason_to_leave_out(column, contents?[column]);
+        let mut features = self.chosen(&settings.columns, &sides)?;
+        let mut notes = Vec::new();
+        if settings.columns.is_empty() {
+            features = free().filter(|&column| reason(column).is_none()).collect();
+            let doubtful = contents.is_some_and(|contents| contents[0] == Content::Rising);
+            if doubtful && features.len() > 1 && features[0] == 0 {
+                refuse!(
+                    "column {} of {} holds whole numbers that only rise, and may be an id; set \
+                     input.ids = 0 if it is, or input.columns = \"0:\" if it is a feature",
+                    self.describe(0),
+                    self.path.display()
+                );
+            }
+        }
+        let mut left = free().map(|column| (column, reason(column))).collect::<Vec<_>>();
+        if contents.is_some() {
+            let used: rustc_hash::FxHashSet<_> = features.iter().collect();
+            left.retain(|(column, _)| !used.contains(column));
+        }
+        let first = |kind| left.iter().find(|pair| pair.1 == Some(kind)).map(|pair| pair.0);
+        let ids = first(Reason::Id).or(first(Reason::Text)).filter(|_| settings.ids.is_none());
+        notes.extend(ids.map(|column| {
+            format!("column {} gives the row ids, and is not a feature", self.describe(column))
+        }));
+        for (kind, why) in [
+            (Reason::Id, "ids or row numbers"),
+            (Reason::Text, "not numbers"),
+            (Reason::Class, "classes (input.truth scores against one)"),
+            (Reason::Empty, "empty"),
+        ] {
+            let columns = left.iter().filter(|pair| pair.1 == Some(kind) && Some(pair.0) != ids);
+            let columns = listed(columns.map(|pair| self.describe(pair.0)));
+            if settings.columns.is_empty() && !columns.is_empty() {
+                notes.push(format!("columns left out as {why}: {columns}"));
+            }
+        }
+        if features.is_empty() && self.count > 0 {
+            refuse!(
+                "{} has no column of measurements among {}; name the features in input.columns",
+                self.path.display(),
+                listed((0..self.count).map(|column| self.describe(column)))
+            );
+        }
+        let feature_names =
+            self.names.map(|names| features.iter().map(|&column| names[column].clone()).collect());
+        Ok(Roles { features, feature_names, ids, notes })
+    }
+
+    fn reason_to_leave_out(&self, column: usize, content: Content) -> Option<Reason> {
+        // Only the first column is an index for having no name.
+        let name = self.names.map(|names| &names[column]);
+        let name = name.filter(|name| column == 0 || !name.is_empty());
+        match content {
+            Content::Empty => Some(Reason::Empty),
+            _ if name.is_some_and(|name| names_an_id(name)) => Some(Reason::Id),
+            Content::Text => Some(Reason::Text),
+            _ if self.count == 1 => None,
+            Content::Serial => Some(Reason::Id),
+            _ => name.is_some_and(|name| names_a_class(name)).then_some(Reason::Class),
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Reason {
+    Id,
+    Text,
+    Class,
+    Empty,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rng::Seed;
+    use rand::RngExt;
+
+    #[test]
+    fn a_range_by_names_equals_the_range_by_numbers() {
+        let mut rng = Seed(1).rng();
+        let names: Vec<String> = (0..40).map(|column| format!("c{column}")).collect();
+        let heading = Heading { path: Path::new("t"), count: 40, names: Some(&names) };
+        let resolve = |text: String| heading.resolve(&Pick::Name(text)).ok();
+        for _ in 0..2000 {
+            let (first, last) = (rng.random_range(0..44), rng.random_range(0..44));
+            let expected = (first <= last && last < 40).then_some(first..last + 1);
+            assert_eq!(resolve(format!("c{first}:c{last}")), expected);
+            assert_eq!(resolve(format!("{first}:{}", last + 1)), expected);
+            assert_eq!(resolve(format!("{first}:")), (first < 40).then_some(first..40));
+        }
+    }
+
+    #[test]
+    fn ids_are_known_by_name() {
+        assert!(["ID", "cell_id", "CustomerID", "Unnamed: 0"].into_iter().all(names_an_id));
+        assert!(!["acid", "LIPID", "width", "heat_index"].into_iter().any(names_an_id));
+    }
+}

@@ -1,0 +1,149 @@
+//! Boxes of a dataset that cannot be read in place.
+//!
+//! The library is slow at two things that most compressed files need: inflating, and spreading
+//! a narrow chunk over wide rows. Both are done here, and all else is left to it.
+
+use super::types;
+use crate::io::input::binary::{Blocks, corners, strides};
+use hdf5::{Dataset, Datatype};
+use hdf5_sys::h5z::{H5Z_FILTER_DEFLATE, H5Z_FILTER_FLETCHER32, H5Z_FILTER_SHUFFLE};
+use std::ops::Range;
+
+/// Smaller chunks are not worth a call each, and larger ones not a buffer.
+const CHUNK_BYTES: Range<f64> = 4096.0..1e8;
+
+pub struct Reader {
+    dataset: Dataset,
+    memory: Datatype,
+    /// The chunks' shape, if they are read one by one.
+    chunk: Option<Vec<usize>>,
+    gzip: Option<Gzip>,
+}
+
+/// The filters around deflate.
+#[derive(Clone, Copy)]
+struct Gzip {
+    shuffled: bool,
+    /// Whether a checksum follows the stream. It adds nothing to the stream's own.
+    checksummed: bool,
+}
+
+impl Reader {
+    pub fn new(dataset: &Dataset, memory: Datatype, as_stored: bool) -> hdf5::Result<Self> {
+        let filters: Vec<i32> = types::filters(dataset)?.iter().map(|filter| filter.0).collect();
+        let inner = filters.strip_prefix(&[H5Z_FILTER_SHUFFLE]);
+        let gzip = match inner.unwrap_or(&filters) {
+            [H5Z_FILTER_DEFLATE] => Some(false),
+            [H5Z_FILTER_DEFLATE, H5Z_FILTER_FLETCHER32] => Some(true),
+            _ => None,
+        };
+        let gzip = gzip.map(|checksummed| Gzip { shuffled: inner.is_some(), checksummed });
+        let chunk = dataset.chunk().filter(|chunk| {
+            let items: f64 = chunk.iter().map(|&len| len as f64).product();
+            CHUNK_BYTES.contains(&(items * memory.size() as f64))
+        });
+        Ok(Self { dataset: dataset.clone(), memory, chunk, gzip: gzip.filter(|_| as_stored) })
+    }
+
+    /// The whole chunk at `corner`. `None` leaves it to the library, to read or to report.
+    fn inflate(&self, corner: &[usize], len: usize, item: usize) -> Option<Vec<u8>> {
+        let gzip = self.gzip?;
+        let stored = types::read_chunk(&self.dataset, corner, 2 * len)?;
+        let stream = &stored[..stored.len().checked_sub(if gzip.checksummed { 4 } else { 0 })?];
+        let mut bytes = vec![0; len];
+        let inflated = libdeflater::Decompressor::new().zlib_decompress(stream, &mut bytes);
+        inflated.ok().filter(|&inflated| inflated == len)?;
+        Some(match (gzip.shuffled, item) {
+            (false, _) | (_, 1) => bytes,
+            (_, 2) => unshuffle(&bytes, 2),
+            (_, 4) => unshuffle(&bytes, 4),
+            (_, 8) => unshuffle(&bytes, 8),
+            _ => unshuffle(&bytes, item),
+        })
+    }
+
+    fn read_box(&self, block: &[Range<usize>], out: &mut [u8]) -> std::io::Result<()> {
+        types::read_block(&self.dataset, &self.memory, block, out).map_err(std::io::Error::other)
+    }
+}
+
+impl Blocks for Reader {
+    fn read(&self, block: &[Range<usize>], out: &mut [u8]) -> std::io::Result<()> {
+        let is_narrow = |chunk: &&Vec<usize>| chunk.last() < block.last().map(Range::len).as_ref();
+        let Some(chunk) =
+            self.chunk.as_ref().filter(|chunk| self.gzip.is_some() || is_narrow(chunk))
+        else {
+            return self.read_box(block, out);
+        };
+        let item = self.memory.size();
+        let axes = || block.iter().zip(chunk);
+        let grid: Vec<_> =
+            axes().map(|(axis, &len)| axis.start / len..axis.end.div_ceil(len)).collect();
+        for place in corners(&grid) {
+            let whole: Vec<_> =
+                place.iter().zip(chunk).map(|(at, len)| at * len..(at + 1) * len).collect();
+            let overlap =
+                |(a, b): (&Range<usize>, &Range<usize>)| a.start.max(b.start)..a.end.min(b.end);
+            let wanted: Vec<_> = whole.iter().zip(block).map(overlap).collect();
+            let corner: Vec<usize> = whole.iter().map(|axis| axis.start).collect();
+            match self.inflate(&corner, bytes_in(&whole, item), item) {
+                Some(bytes) => copy_box(&wanted, (&bytes, &whole), (out, block), item),
+                None => {
+                    let mut bytes = vec![0; bytes_in(&wanted, item)];
+                    self.read_box(&wanted, &mut bytes)?;
+                    copy_box(&wanted, (&bytes, &wanted), (out, block), item);
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn bytes_in(block: &[Range<usize>], item: usize) -> usize {
+    block.iter().map(Range::len).product::<usize>() * item
+}
+
+/// The shuffle filter stores all first bytes, then all second bytes, and so on.
+#[inline(always)]
+fn unshuffle(planes: &[u8], item: usize) -> Vec<u8> {
+    let (count, mut bytes) = (planes.len() / item, vec![0; planes.len()]);
+    for (at, value) in bytes.chunks_exact_mut(item).enumerate() {
+        value.iter_mut().enumerate().for_each(|(plane, byte)| *byte = planes[plane * count + at]);
+    }
+    bytes
+}
+
+/// Copies the box `wanted` between two buffers, each given with the box that it holds.
+fn copy_box(
+    wanted: &[Range<usize>],
+    (from, from_box): (&[u8], &[Range<usize>]),
+    (to, to_box): (&mut [u8], &[Range<usize>]),
+    item: usize,
+) {
+    #[inline(always)]
+    fn copy_runs(from: &[u8], to: &mut [u8], steps: [usize; 2], runs: usize, len: usize) {
+        for run in 0..runs {
+            to[run * steps[1]..][..len].copy_from_slice(&from[run * steps[0]..][..len]);
+        }
+    }
+    let boxes = [from_box, to_box];
+    let steps = boxes.map(|held| strides(&held.iter().map(Range::len).collect::<Vec<_>>(), item));
+    let (last, across) = (wanted.len() - 1, wanted.len().saturating_sub(2));
+    let (runs, len) = (if last > 0 { wanted[across].len() } else { 1 }, wanted[last].len() * item);
+    for mut corner in corners(&wanted[..across]) {
+        corner.extend(wanted[across..].iter().map(|axis| axis.start));
+        let [source, target] = [0, 1].map(|side| {
+            let axes = corner.iter().zip(boxes[side]).zip(&steps[side]);
+            axes.map(|((at, axis), step)| (at - axis.start) * step).sum::<usize>()
+        });
+        let (from, to) = (&from[source..], &mut to[target..]);
+        let steps = [steps[0][across], steps[1][across]];
+        // A constant length turns each copy into one move.
+        match len {
+            4 => copy_runs(from, to, steps, runs, 4),
+            8 => copy_runs(from, to, steps, runs, 8),
+            16 => copy_runs(from, to, steps, runs, 16),
+            _ => copy_runs(from, to, steps, runs, len),
+        }
+    }
+}

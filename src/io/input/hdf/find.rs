@@ -1,0 +1,170 @@
+//! Finding things in an HDF5 file: by name, or as its one obvious matrix.
+
+use super::dataset::{describe, shape_of, squeezed, value_of};
+use super::types::Value;
+use super::{anndata, attributes};
+use crate::error::{Result, refuse};
+use crate::io::input::binary::Kind;
+use crate::io::input::columns::listed;
+use hdf5::{Dataset, Group};
+use std::collections::VecDeque;
+
+/// A search stops after this many objects, as links can form a cycle.
+const MAX_OBJECTS: usize = 10_000;
+
+pub enum Object {
+    Dataset(Dataset),
+    Group(Group),
+}
+
+pub fn object(parent: &Group, name: &str) -> Result<Option<Object>> {
+    if let Ok(group) = parent.group(name) {
+        return Ok(Some(Object::Group(group)));
+    }
+    match parent.dataset(name) {
+        Ok(dataset) => Ok(Some(Object::Dataset(dataset))),
+        Err(_) if !parent.link_exists(name) => Ok(None),
+        Err(cause) if cause.to_string().contains("version") => refuse!(
+            "{name} in {} needs a newer HDF5 than this build's {} ({cause}); save it without \
+             libver=\"latest\", or build against a newer HDF5",
+            parent.filename(),
+            crate::io::hdf5_version()
+        ),
+        Err(cause) => refuse!("cannot open {name} in {}: {cause}", parent.filename()),
+    }
+}
+
+/// A dataset that the format requires.
+pub fn dataset(parent: &Group, name: &str) -> Result<Dataset> {
+    match object(parent, name)? {
+        Some(Object::Dataset(dataset)) => Ok(dataset),
+        _ => refuse!("{} is damaged: it has no dataset {name}", describe(parent)),
+    }
+}
+
+pub fn require(root: &Group, name: &str) -> Result<Object> {
+    let Some(found) = object(root, name)? else {
+        let mut all = survey(root);
+        let likeness = |other: &str| (strsim::jaro_winkler(name, other) * 1e6) as u64;
+        all.sort_by_key(|found| std::cmp::Reverse(likeness(&found.name)));
+        let all = if all.is_empty() { "none".into() } else { listed(all.iter().map(Found::label)) };
+        refuse!("{} has no dataset {name:?}; it has {all}", root.filename())
+    };
+    Ok(found)
+}
+
+/// Refuses a group whose layout we know and cannot read whole.
+pub fn check_layout(group: &Group) -> Result<()> {
+    let encoding = anndata::encoding(group);
+    let what = if attributes::has(group, "pandas_type") {
+        "a pandas HDFStore frame, whose columns are split into blocks by type; save it with \
+         to_csv, or save to_records() with h5py or NumPy"
+    } else if encoding == "csc_matrix" {
+        "a CSC sparse matrix, which cannot be read by rows; save it after .tocsr()"
+    } else if attributes::has(group, "MATLAB_sparse") {
+        "a MATLAB sparse matrix, which cannot be read by rows; save full() of it"
+    } else if group.link_exists("indptr") && encoding != "csr_matrix" {
+        "a sparse matrix in the layout of 10x or of an old AnnData; save it with anndata 0.8 or later"
+    } else if group.link_exists("row_attrs") && group.link_exists("col_attrs") {
+        "a Loom file, which has genes as rows; save it as .h5ad"
+    } else {
+        return Ok(());
+    };
+    refuse!("{} is {what}", describe(group))
+}
+
+/// How much an object looks like the data, from most to least.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Likeness {
+    Matrix,
+    OneColumn,
+    Vector,
+    Other,
+}
+
+struct Found {
+    name: String,
+    shape: Vec<usize>,
+    likeness: Likeness,
+}
+
+impl Found {
+    fn label(&self) -> String {
+        let shape: Vec<String> = self.shape.iter().map(usize::to_string).collect();
+        match shape.is_empty() {
+            true => self.name.clone(),
+            false => format!("{} ({})", self.name, shape.join(" x ")),
+        }
+    }
+}
+
+fn likeness(dataset: &Dataset) -> Likeness {
+    // These are netCDF's dimensions and their coordinates.
+    if attributes::text(dataset, "CLASS").is_some_and(|class| class == "DIMENSION_SCALE") {
+        return Likeness::Other;
+    }
+    let shape = dataset.shape();
+    match value_of(dataset) {
+        Ok(Value::Record(_) | Value::Fixed { count: 2.., .. }) => Likeness::Matrix,
+        Ok(Value::Fixed { kind: Kind::Number(_), .. }) => {
+            match (squeezed(&shape).len(), shape.len()) {
+                (2.., _) => Likeness::Matrix,
+                (_, 2..) => Likeness::OneColumn,
+                _ => Likeness::Vector,
+            }
+        }
+        _ => Likeness::Other,
+    }
+}
+
+/// The file's datasets, and the groups that stand for one.
+fn survey(root: &Group) -> Vec<Found> {
+    let (mut all, mut visited) = (Vec::new(), 0);
+    let mut waiting = VecDeque::from([(String::new(), root.clone())]);
+    while let Some((prefix, parent)) = waiting.pop_front() {
+        // MATLAB keeps the contents of cells under #refs#.
+        let members = parent.member_names().unwrap_or_default().into_iter();
+        for member in members.filter(|name| !name.starts_with('#')).take(MAX_OBJECTS - visited) {
+            visited += 1;
+            let name = format!("{prefix}{member}");
+            let (shape, likeness) = match object(&parent, &member) {
+                Ok(Some(Object::Dataset(dataset))) => (shape_of(&dataset), likeness(&dataset)),
+                Ok(Some(Object::Group(group))) => {
+                    if group.link_exists("indptr") || check_layout(&group).is_err() {
+                        (Vec::new(), Likeness::Matrix)
+                    } else if anndata::is_column(&group) {
+                        (Vec::new(), Likeness::Other)
+                    } else {
+                        waiting.push_back((name + "/", group));
+                        continue;
+                    }
+                }
+                // What cannot be opened may be the data, so nothing else is obvious.
+                _ => (Vec::new(), Likeness::Matrix),
+            };
+            all.push(Found { name, shape, likeness });
+        }
+    }
+    all
+}
+
+/// The name of the one matrix in the file, leaving aside the datasets in `taken`.
+pub fn obvious_matrix(root: &Group, taken: &[&str]) -> Result<String> {
+    let is_anndata = anndata::index_of(root, "obs").is_some();
+    if is_anndata && root.link_exists("X") {
+        return Ok("X".into());
+    }
+    let mut all = survey(root);
+    all.retain(|found| !taken.iter().any(|name| name.trim_start_matches('/') == found.name));
+    let best = all.iter().map(|found| found.likeness).min().filter(|&best| best != Likeness::Other);
+    all.retain(|found| Some(found.likeness) == best);
+    let (file, names) = (root.filename(), listed(all.iter().map(Found::label)));
+    match (&all[..], best) {
+        ([only], _) => Ok(only.name.clone()),
+        ([], _) => refuse!("{file} has no dataset of numbers"),
+        (_, Some(Likeness::Matrix)) => {
+            refuse!("{file} has several matrices; set input.dataset to one of {names}")
+        }
+        _ => refuse!("{file} has no matrix; set input.dataset to a list of columns from {names}"),
+    }
+}

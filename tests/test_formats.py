@@ -1,0 +1,336 @@
+"""One matrix, saved in every form by the real writers, gives the same result."""
+
+import json
+
+import anndata
+import h5py
+import hdf5plugin
+import hdf5storage
+import netCDF4
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.io
+import scipy.sparse
+from harness import cluster, overrides, refusal, run, save, succeed
+
+# Whole numbers below 128 are exact in every type. The clusters overlap, so that a value out of
+# place moves labels, and there are enough rows for each of three ranks to label some.
+GRID, COLUMNS = (90, 100), 6
+ROWS = GRID[0] * GRID[1]
+RNG = np.random.default_rng(0)
+Y = RNG.integers(3, size=ROWS)
+X = (RNG.normal(40, 30, (ROWS, COLUMNS)) + 25 * np.eye(3, COLUMNS)[Y]).round().clip(0, 127)
+CUBE = X.reshape(*GRID, COLUMNS)
+NAMES = list("abcdef")
+CLASSES = np.array(["ant", "bee", "émeu"])[Y]
+IDS = [f"r{row}" for row in range(ROWS)]
+QUICK = {"method": "kmeans", "k": 3}
+FRAME = pd.DataFrame(X, columns=NAMES)
+
+
+def hdf5(x=X, y=Y, file=None, **options):
+    def write(path):
+        with h5py.File(path, "w", **(file or {})) as out:
+            out.create_dataset("X", data=x, **options)
+            out["y"] = y
+
+    return write
+
+
+def records(text="S8", **types):
+    table = FRAME.astype({"a": "u1", "b": ">f4", "c": "f2", "d": "i8"} | types).assign(y=Y)
+    table.insert(0, "name", IDS)
+    return table.to_records(index=False, column_dtypes={"name": text})
+
+
+def one_column_each(path):
+    with h5py.File(path, "w") as file:
+        for name, kind in zip(NAMES, ["f4", "i2", "f8", "u1", "f4", "f4"], strict=True):
+            file.create_dataset(f"t/{name}", data=FRAME[name], dtype=kind, compression="gzip")
+        file["y"] = Y
+
+
+def virtual(path):
+    layout = h5py.VirtualLayout(X.shape, "f8")
+    for part, rows in enumerate([slice(0, 100), slice(100, ROWS)]):
+        save(path.with_name(f"{part}.h5"), X[rows])
+        layout[rows] = h5py.VirtualSource(f"{part}.h5", "X", X[rows].shape)
+    with h5py.File(path, "w") as file:
+        file.create_virtual_dataset("X", layout)
+        file["y"] = Y
+
+
+def h5ad(x, y=None, pca=None, **options):
+    def write(path):
+        obs = pd.DataFrame({"y": pd.Categorical(CLASSES) if y is None else y}, index=IDS)
+        var = pd.DataFrame(index=NAMES)
+        obsm = {"X_pca": X[:, :2] if pca is None else pca}
+        anndata.AnnData(x, obs=obs, var=var, obsm=obsm).write_h5ad(path, **options)
+
+    return write
+
+
+def matlab(x, y):
+    return lambda path: hdf5storage.savemat(str(path), {"X": x, "y": y, "title": "run 1"})
+
+
+def netcdf(x, kind, attributes=None, **options):
+    def write(path):
+        with netCDF4.Dataset(path, "w") as file:
+            axes = ["lat", "lon", "band"][-x.ndim :]
+            for axis, size in zip(axes, x.shape, strict=True):
+                file.createDimension(axis, size)
+            file.createVariable("lon", "f8", ["lon"])[:] = np.arange(x.shape[-2])
+            variable = file.createVariable("X", kind, axes, **options)
+            variable.setncatts(attributes or {})
+            variable[:] = x
+            file.createVariable("y", "i4", axes[:-1])[:] = Y.reshape(x.shape[:-1])
+
+    return write
+
+
+def netcdf_grids(path):
+    with netCDF4.Dataset(path, "w") as file:
+        file.createDimension("lat", GRID[0])
+        file.createDimension("lon", GRID[1])
+        for name, values in FRAME.assign(y=Y).items():
+            file.createVariable(name, "f4", ["lat", "lon"])[:] = values.to_numpy().reshape(GRID)
+
+
+def npy(x, y=Y):
+    return lambda path: (np.save(path, x), np.save(path.with_name("y.npy"), y))
+
+
+def text(index=False, **options):
+    return lambda path: FRAME.assign(y=CLASSES).to_csv(path, index=index, **options)
+
+
+BESIDE = {"input__truth": "y.npy"}
+FORMS = {
+    **{f"{kind}.h5": (hdf5(dtype=kind), {}) for kind in ["f2", "f4", "i1", "u2", "i4", "u8", "g"]},
+    "big-endian.h5": (hdf5(dtype=">f8", y=Y.astype(">i2")), {}),
+    "user-block.h5": (hdf5(file={"userblock_size": 1024}, y=Y + 0.5), {}),
+    "gzip.h5": (hdf5(compression="gzip", y=CLASSES.astype(object)), {}),
+    "shuffled.h5": (hdf5(dtype="f4", compression="gzip", shuffle=True, chunks=(700, 4)), {}),
+    "row-chunks.h5": (hdf5(compression="gzip", chunks=(1, COLUMNS)), {}),
+    "lzf.h5": (hdf5(compression="lzf", y=np.char.encode(CLASSES)), {}),
+    "blosc.h5": (hdf5(**hdf5plugin.Blosc("zstd")), {}),
+    "cube.h5": (hdf5(CUBE, Y.reshape(GRID)), {}),
+    "gzip-cube.h5": (hdf5(CUBE, compression="gzip", chunks=(17, 33, 4)), {}),
+    "virtual.h5": (virtual, {}),
+    "records.h5": (lambda path: save(path, records()), {}),
+    "text-records.h5": (lambda path: save(path, records(h5py.string_dtype(), e="g")), {}),
+    "list.h5": (one_column_each, {"input__dataset": [f"t/{name}" for name in NAMES]}),
+    "group.h5": (one_column_each, {"input__dataset": "t"}),
+    "wider.h5": (hdf5(np.c_[Y, X[:, 3:], Y, X[:, :3]]), {"input__columns": ["5:", 1, "2:4"]}),
+    "dense.h5ad": (h5ad(X, pd.array(Y, dtype="Int64")), {}),
+    "csr.h5ad": (h5ad(scipy.sparse.csr_matrix(X, dtype="f4"), compression="gzip"), {}),
+    "pca.h5ad": (h5ad(X * 0, pca=X), {"input__dataset": "obsm/X_pca", "input__truth": "obs/y"}),
+    "matrix.mat": (matlab(X, Y + 1.0), {}),
+    "cube.mat": (matlab(CUBE.astype("i2"), Y.reshape(GRID)), {}),
+    "plain.nc": (netcdf(X, "f4"), {}),
+    "packed.nc": (netcdf(CUBE, "i2", {"scale_factor": 0.25, "add_offset": 9.0}, zlib=True), {}),
+    "grids.nc": (netcdf_grids, {"input__dataset": NAMES}),
+    "c.npy": (npy(X.astype("f4"), CLASSES), BESIDE),
+    "fortran.npy": (npy(np.asfortranarray(X, ">f2")), BESIDE),
+    "fortran-cube.npy": (npy(np.asfortranarray(CUBE), np.asfortranarray(Y.reshape(GRID))), BESIDE),
+    "records.npy": (npy(records("U8")), {}),
+    "index.csv": (text(index=True), {}),
+    "tabs.tsv": (text(sep="\t"), {}),
+    "excel.csv": (text(sep=";", decimal=",", encoding="utf-8-sig", lineterminator="\r\n"), {}),
+    "savetxt.txt": (lambda path: np.savetxt(path, np.c_[X, Y]), {"input__truth": COLUMNS}),
+}
+
+
+@pytest.fixture(scope="module")
+def reference(tmp_path_factory):
+    path = save(tmp_path_factory.mktemp("reference") / "x.h5", X, y=Y)
+    return cluster(path, **QUICK, input__truth="y")
+
+
+def assert_same(result, reference):
+    np.testing.assert_array_equal(result.labels.ravel(), reference.labels)
+    np.testing.assert_allclose(result["clusters/mean"], reference["clusters/mean"], rtol=1e-12)
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_every_form_gives_the_same_result(name, tmp_path, reference):
+    write, settings = FORMS[name]
+    write(tmp_path / name)
+    for ranks in (1, 3):
+        result = cluster(tmp_path / name, ranks, **QUICK, **{"input__truth": "y"} | settings)
+        assert_same(result, reference)
+        assert result.summary["scores"] == pytest.approx(reference.summary["scores"])
+        is_grid = "cube" in name or name in ("packed.nc", "grids.nc")
+        assert result.labels.shape == (GRID if is_grid else (ROWS,))
+        if "records" in name or name.endswith("h5ad"):
+            assert result["ids"].astype(str).tolist() == IDS
+
+
+def test_a_plugin_filter_is_used_or_named(tmp_path, reference):
+    hdf5(**hdf5plugin.Zstd())(path := tmp_path / "x.h5")
+    job = [path, "-o", tmp_path / "out.h5", *overrides(QUICK)]
+    message = refusal(*job, env={"HDF5_PLUGIN_PATH": str(tmp_path)})
+    assert "32015" in message and "HDF5_PLUGIN_PATH" in message
+    succeed(*job, env={"HDF5_PLUGIN_PATH": hdf5plugin.PLUGIN_PATH})
+    with h5py.File(tmp_path / "out.h5") as result:
+        np.testing.assert_array_equal(result["labels"], reference.labels)
+
+
+def test_one_column_is_read_from_any_format(tmp_path):
+    column = X[:, 0]
+    np.save(tmp_path / "x.npy", column)
+    np.savetxt(tmp_path / "x.csv", column + 0.5)
+    hdf5storage.savemat(str(tmp_path / "x.mat"), {"v": column})
+    expected = cluster(save(tmp_path / "x.h5", column), **QUICK).labels
+    assert expected.shape == (ROWS,)
+    for name in ("x.npy", "x.csv", "x.mat"):
+        np.testing.assert_array_equal(cluster(tmp_path / name, **QUICK).labels, expected)
+
+
+@pytest.mark.parametrize("ranks", [1, 3])
+def test_several_files_are_one_input(tmp_path, reference, ranks):
+    folder = tmp_path / "run [1]"
+    folder.mkdir()
+    save(folder / "p0.h5", X[:5000].astype("f4"))
+    np.save(folder / "p1.npy", X[5000:5001])
+    FRAME[5001:].to_csv(folder / "p2.csv", index=False)
+    np.save(folder / "y.npy", Y)
+    config = folder / "job.toml"
+    config.write_text('[input]\npath = "p*"\ntruth = "y.npy"\n[output]\npath = "p-result.h5"')
+    # The second run's pattern also matches the first run's result.
+    for job in ([config], [config], [*sorted(folder.glob("p?.*")), "-o", folder / "p-result.h5"]):
+        summary = json.loads(succeed(*job, "--json", *overrides(QUICK), ranks=ranks).stdout)
+        with h5py.File(folder / "p-result.h5") as result:
+            np.testing.assert_array_equal(result["labels"], reference.labels)
+            assert result["files/rows"][...].tolist() == [[0, 5000], [5000, 5001], [5001, ROWS]]
+            assert result["files/path"][2].endswith(b"p2.csv")
+        if job == [config]:
+            assert summary["scores"] == pytest.approx(reference.summary["scores"])
+
+
+def test_files_with_other_columns_are_refused(tmp_path):
+    FRAME.to_csv(tmp_path / "a.csv", index=False)
+    FRAME[NAMES[::-1]].to_csv(tmp_path / "b.csv", index=False)
+    assert 'the column "f" where' in refusal("*.csv", cwd=tmp_path)
+    succeed("*.csv", *overrides(QUICK | {"input__columns": NAMES}), cwd=tmp_path)
+    assert "no data file matches" in refusal("*.npy", cwd=tmp_path)
+
+
+def test_sparse_columns_are_chosen_by_name(tmp_path):
+    h5ad(scipy.sparse.csr_matrix(X.astype("i8")))(tmp_path / "x.h5ad")
+    result = cluster(tmp_path / "x.h5ad", **QUICK, input__columns=["f", "b:c"], input__truth="y")
+    assert_same(result, cluster(save(tmp_path / "x.h5", X[:, [5, 1, 2]]), **QUICK))
+    assert result.summary["column_names"] == ["f", "b", "c"]
+    assert sorted(result.summary["classes"]) == ["ant", "bee", "émeu"]
+
+
+HOLES = [0, 4500, ROWS - 1]
+
+
+def with_holes(value):
+    x = X.copy()
+    x[HOLES, 2] = value
+    return x
+
+
+MASKED = np.ma.masked_equal(with_holes(-1), -1)
+FILLED = {
+    "fill.nc": netcdf(MASKED, "i2", {"scale_factor": 0.5}, fill_value=-999),
+    "default.nc": netcdf(MASKED, "f4"),
+    "nan.nc": netcdf(MASKED, "f8", fill_value=np.nan),
+    "missing.nc": netcdf(with_holes(1e20), "f4", {"missing_value": np.float32([-5, 1e20])}),
+    "range.nc": netcdf(with_holes(500), "i2", {"valid_range": np.int16([0, 127])}),
+    "unsigned.nc": netcdf(MASKED + 100, "i1", {"_Unsigned": "true"}, fill_value=-1),
+    "fill.h5": hdf5(with_holes(-9999), fillvalue=-9999),
+}
+
+
+@pytest.mark.parametrize("name", FILLED)
+def test_declared_fill_values_are_skipped_and_counted(name, tmp_path):
+    FILLED[name](tmp_path / name)
+    result = cluster(tmp_path / name, **QUICK)
+    assert np.flatnonzero(result.labels == -1).tolist() == HOLES
+    assert result.summary["skipped_rows"] == len(HOLES)
+    nans = save(tmp_path / "nans.h5", with_holes(np.nan))
+    np.testing.assert_array_equal(
+        result.labels, cluster(nans, **QUICK, input__missing="skip").labels
+    )
+
+
+def test_a_fill_value_of_zero_is_data(tmp_path, reference):
+    hdf5(fillvalue=0)(tmp_path / "x.h5")
+    assert_same(cluster(tmp_path / "x.h5", **QUICK), reference)
+
+
+def test_another_nan_is_an_error_that_names_its_place(tmp_path):
+    x = X.copy()
+    x[ROWS - 2, 4] = np.nan
+    netcdf(x, "f4", fill_value=-999)(tmp_path / "x.nc")
+    assert f"x.nc, row {ROWS - 2}, column 4" in refusal("x.nc", ranks=3, cwd=tmp_path)
+
+
+def pandas_blocks(path):
+    with h5py.File(path, "w") as file:
+        file["df/block0_values"], file["df/block1_values"] = X, Y
+        file["df"].attrs["pandas_type"] = np.bytes_("frame")
+
+
+def damaged_chunk(path):
+    hdf5(compression="gzip")(path)
+    with h5py.File(path) as file:
+        start = file["X"].id.get_chunk_info(1).byte_offset
+    with path.open("r+b") as file:
+        file.seek(start + 20)
+        file.write(b"damage")
+
+
+def truncated(write):
+    return lambda path: (write(path), path.write_bytes(path.read_bytes()[:50_000]))
+
+
+REFUSED = {
+    "two.h5": (lambda path: save(path, X, Z=X), {}, f"one of X ({ROWS} x 6), Z"),
+    "columns.h5": (one_column_each, {}, "a list of columns from"),
+    "name.h5": (hdf5(), {"input__dataset": "x"}, f"X ({ROWS} x 6)"),
+    "short-truth.h5": (hdf5(y=Y[1:]), {"input__truth": "y"}, "one value for each"),
+    "complex.h5": (hdf5(X * 1j), {"input__dataset": "X"}, "complex"),
+    "blocks.h5": (pandas_blocks, {}, "pandas"),
+    "one-block.h5": (pandas_blocks, {"input__dataset": "df/block0_values"}, "pandas"),
+    "text-feature.h5": (lambda path: save(path, records()), {"input__columns": "name"}, "numbers"),
+    "lost.h5": (lambda p: (virtual(p), p.with_name("1.h5").unlink()), {}, "1.h5 is missing"),
+    "chunk.h5": (damaged_chunk, {}, "damaged"),
+    "cut.h5": (truncated(hdf5()), {}, "truncated"),
+    "cut.npy": (truncated(npy(X)), {}, "truncated"),
+    "objects.npy": (npy(X.astype(object)), {}, "pickled"),
+    "archive.npz": (lambda path: np.savez(path, X), {}, "zip archive"),
+    "csc.h5ad": (h5ad(scipy.sparse.csc_matrix(X)), {}, "tocsr"),
+    "old.mat": (lambda path: scipy.io.savemat(path, {"X": X}), {}, "-v7.3"),
+    "text.mat": (matlab(X, Y), {"input__dataset": "title"}, "MATLAB char"),
+    "old.nc": (lambda p: netCDF4.Dataset(p, "w", format="NETCDF3_CLASSIC").close(), {}, "nccopy"),
+    "table.csv.gz": (text(), {}, "gunzip"),
+}
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_what_cannot_be_read_whole_is_refused_by_name(name, tmp_path):
+    write, settings, cause = REFUSED[name]
+    write(tmp_path / name)
+    assert cause in refusal(name, *overrides(QUICK | settings), cwd=tmp_path)
+
+
+def test_the_latest_file_format_is_read_or_explained(tmp_path):
+    hdf5(file={"libver": "latest"}, compression="gzip")(tmp_path / "x.h5")
+    done = run("x.h5", *overrides(QUICK), cwd=tmp_path)
+    assert done.returncode == 0 or "needs a newer HDF5" in done.stderr
+
+
+def test_score_reads_every_format(tmp_path):
+    for name in ("csr.h5ad", "cube.mat", "c.npy", "excel.csv", "records.h5"):
+        FORMS[name][0](tmp_path / name)
+    np.savetxt(tmp_path / "y.txt", Y, fmt="%d")
+    for other in ("csr.h5ad:y", "cube.mat:y", "excel.csv:y", "records.h5:X/y", "y.txt"):
+        assert (
+            json.loads(succeed("score", "y.npy", other, "--json", cwd=tmp_path).stdout)["ari"] == 1
+        )
