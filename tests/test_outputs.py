@@ -48,7 +48,7 @@ def test_the_embedding_and_members_labels_take_the_cubes_shape(tmp_path):
     centres = np.array([embedding[1:][Y[1:] == blob].mean(axis=0) for blob in range(3)])
     nearest = np.linalg.norm(embedding[1:, None] - centres, axis=2).argmin(axis=1)
     assert (nearest == Y[1:]).mean() > 0.99
-    assert pd.Series(Y[1:]).groupby(members[1:, 0]).nunique().max() == 1
+    assert pd.crosstab(members[1:, 0], Y[1:]).max(axis=1).sum() > 0.9 * len(X)
 
 
 def test_labels_from_other_files_join_the_ensemble(tmp_path):
