@@ -3,7 +3,7 @@
 use super::{Bipartite, Spectrum};
 use crate::comm::Comm;
 use crate::distance::{RowSlices, arg_max, matrix};
-use crate::kmeans::{Effort, Points};
+use crate::kmeans::{Effort, Problem, solve_all};
 use crate::linalg::vectorized;
 use crate::rng::Seed;
 use crate::search::Search;
@@ -30,48 +30,91 @@ pub struct Cut {
 
 impl Cut {
     /// How many random rows the centres need.
-    pub fn sample_size(&self) -> usize {
+    fn sample_size(&self) -> usize {
         (100 * self.k).max(2048).min((1 << 22) / self.k)
     }
 
-    /// Collective. This rank's rows' clusters: the components if there are `k` or more,
-    /// and otherwise at most `k`. The centres are fitted on the columns and the local rows `sample`.
-    pub fn labels(
+    /// Collective. For each cut, this rank's graph rows' clusters: the components if there are
+    /// `k` or more, and otherwise at most `k`. `sample` gives the local graph rows of that many
+    /// random rows, on which the centres are fitted. The ranks share out the k-means runs.
+    pub fn make_all(
+        cuts: &[Self],
+        comm: &Comm,
+        graph: &Bipartite,
+        spectrum: &Spectrum,
+        sample: impl Fn(usize) -> Vec<usize>,
+        seed: Seed,
+    ) -> Vec<Vec<u32>> {
+        let open: Vec<&Self> = cuts.iter().filter(|cut| cut.k > spectrum.components).collect();
+        let tables: Vec<_> = open
+            .iter()
+            .map(|cut| cut.points(comm, graph, spectrum, &sample(cut.sample_size())))
+            .collect();
+        let problems = open.iter().zip(&tables).map(|(cut, (points, weights))| Problem {
+            points: points.view(),
+            weights: Some(weights),
+            k: cut.k,
+            effort: cut.effort,
+        });
+        let mut solved =
+            solve_all(comm, &problems.collect::<Vec<_>>(), seed).into_iter().zip(&tables);
+        let labels = |cut: &Self| {
+            if cut.k <= spectrum.components {
+                return (0..graph.rows()).map(|row| component(graph, spectrum, row)).collect();
+            }
+            let (centres, (points, _)) = solved.next().expect("each open cut is solved");
+            cut.assign(graph, spectrum, &points.part(0..graph.columns), centres)
+        };
+        cuts.iter().map(labels).collect()
+    }
+
+    /// Collective. The points for k-means and their weights: the sampled rows, after the columns,
+    /// which include every group too small for the sample.
+    fn points(
         &self,
         comm: &Comm,
         graph: &Bipartite,
         spectrum: &Spectrum,
         sample: &[usize],
-        seed: Seed,
-    ) -> Vec<u32> {
-        let component = |row: usize| spectrum.component[graph.column.at(row)[arg_max(graph.weight.at(row))] as usize];
-        if spectrum.components >= self.k {
-            return (0..graph.rows()).map(component).collect();
-        }
-        let place = |rows: &[usize]| set_apart(&self.embed(graph, spectrum, rows), |at| component(rows[at]));
-
-        // The columns join the k-means because they include every group too small for the sample.
+    ) -> (Array2<f32>, Vec<f64>) {
         let mut columns = self.leading(spectrum);
         self.finish(&mut columns);
         let columns = set_apart(&columns, |column| spectrum.component[column]);
-        let sampled = comm.all_gather(place(sample).flat());
+        let sampled = comm.all_gather(self.place(graph, spectrum, sample).flat());
         let points = matrix([columns.flat(), &sampled].concat(), columns.ncols());
         let volume: f64 = spectrum.degree.iter().sum();
-        let mut weights: Vec<f64> = spectrum.degree.iter().map(|degree| (TOTAL_WEIGHT * degree / volume).ceil()).collect();
-        weights.resize(points.nrows(), (4.0 * TOTAL_WEIGHT / (points.nrows() - graph.columns) as f64).ceil());
-        let mut centres = Points::new(&Search::Exhaustive, points.view(), Some(&weights)).best_centres(comm, self.k, self.effort, seed);
+        let mut weights: Vec<f64> =
+            spectrum.degree.iter().map(|degree| (TOTAL_WEIGHT * degree / volume).ceil()).collect();
+        weights.resize(
+            points.nrows(),
+            (4.0 * TOTAL_WEIGHT / (points.nrows() - graph.columns) as f64).ceil(),
+        );
+        (points, weights)
+    }
+
+    fn place(&self, graph: &Bipartite, spectrum: &Spectrum, rows: &[usize]) -> Array2<f32> {
+        set_apart(&self.embed(graph, spectrum, rows), |at| component(graph, spectrum, rows[at]))
+    }
+
+    fn assign(
+        &self,
+        graph: &Bipartite,
+        spectrum: &Spectrum,
+        columns: &ArrayRef2<f32>,
+        mut centres: Array2<f32>,
+    ) -> Vec<u32> {
         // A loose cluster's centre is short, and would draw in every row that fits nowhere well.
         self.finish(&mut centres.slice_mut(s![.., 1..]));
 
         // A row lies among its columns, so only rows whose columns disagree need embedding.
-        let nearest = Search::Exhaustive.nearest(&columns, &centres, 1).index;
+        let nearest = Search::Exhaustive.nearest(columns, &centres, 1).index;
         let label_of = |column: &u32| nearest.flat()[*column as usize];
         let mut labels: Vec<u32> = graph.column.each().map(|row| label_of(&row[0])).collect();
         let disputed =
             |&row: &usize| graph.column.at(row).iter().any(|c| label_of(c) != labels[row]);
         let disputed: Vec<usize> = (0..graph.rows()).filter(disputed).collect();
         for rows in disputed.chunks(2048) {
-            let found = Search::Exhaustive.nearest(&place(rows), &centres, 1);
+            let found = Search::Exhaustive.nearest(&self.place(graph, spectrum, rows), &centres, 1);
             rows.iter().zip(&found.index).for_each(|(&row, &label)| labels[row] = label);
         }
         labels
@@ -86,11 +129,10 @@ impl Cut {
     pub fn embed(&self, graph: &Bipartite, spectrum: &Spectrum, rows: &[usize]) -> Array2<f32> {
         if spectrum.values.is_empty() {
             // The components' indicators are then eigenvectors.
-            let component =
-                |row: usize| spectrum.component[graph.column[[rows[row], 0]] as usize] as usize;
+
             let shape = (rows.len(), spectrum.components);
             return Array2::from_shape_fn(shape, |(row, column)| {
-                f32::from(component(row) == column)
+                f32::from(component(graph, spectrum, rows[row]) as usize == column)
             });
         }
         let mut embedded = Array2::zeros((rows.len(), self.k.min(spectrum.values.len())));
@@ -125,6 +167,10 @@ impl Cut {
             }
         }
     }
+}
+
+fn component(graph: &Bipartite, spectrum: &Spectrum, row: usize) -> u32 {
+    spectrum.component[graph.column.at(row)[arg_max(graph.weight.at(row))] as usize]
 }
 
 /// Puts a first coordinate before each row that sets components far apart, so that k-means

@@ -1,10 +1,9 @@
 //! Bisecting k-means: always make the 2-means split that lowers the squared error most.
 
-use super::{Effort, Points};
+use super::{Effort, Problem};
 use crate::comm::Comm;
 use crate::distance::{RowSlices, arg_max, matrix, squared};
 use crate::rng::Seed;
-use crate::search::Search;
 use ndarray::{Array2, ArrayRef2};
 
 /// A split is found on at most this many of a cluster's rows, and then applied to all.
@@ -24,8 +23,8 @@ impl Cluster {
             return Self { centre, halves: Vec::new(), gain: 0.0 };
         }
         let sample = rows.pick(members.iter().copied().step_by(members.len().div_ceil(SPLIT_ROWS)));
-        let points = Points::new(&Search::Exhaustive, sample.view(), None);
-        let centres = points.best_centres(&Comm::solo(), 2, SPLIT_EFFORT, seed);
+        let split = Problem { points: sample.view(), weights: None, k: 2, effort: SPLIT_EFFORT };
+        let centres = split.solve(&Comm::solo(), seed);
         let mut halves: Vec<_> =
             centres.each().map(|centre| (centre.to_vec(), Vec::new())).collect();
         crate::linalg::vectorized(

@@ -4,7 +4,7 @@ mod bisecting;
 mod seeding;
 
 pub use bisecting::bisect;
-pub use seeding::plus_plus;
+use seeding::plus_plus;
 
 use crate::comm::Comm;
 use crate::distance::{RowSlices, matrix, squared};
@@ -49,7 +49,7 @@ impl<'a> Points<'a> {
     }
 
     /// The weighted squared error of this rank's rows.
-    pub fn error(&self, centres: &ArrayRef2<f32>) -> f64 {
+    fn error(&self, centres: &ArrayRef2<f32>) -> f64 {
         let squared = self.queries.nearest(centres, 1).squared;
         squared
             .iter()
@@ -57,17 +57,43 @@ impl<'a> Points<'a> {
             .map(|(row, &squared)| self.weight(row) * f64::from(squared))
             .sum()
     }
+}
 
-    /// Collective, with the same points on every rank: the best of several k-means++ starts,
-    /// which the ranks share out. There are fewer than `k` centres if fewer points differ.
-    pub fn best_centres(&self, comm: &Comm, k: usize, effort: Effort, seed: Seed) -> Array2<f32> {
-        let runs = comm.each_once(effort.restarts, |restart| {
-            let start = plus_plus(self, k, seed.index(restart));
-            let centres = self.refine(&Comm::solo(), start, effort.iterations);
-            (self.error(&centres), centres)
-        });
-        runs.into_iter().min_by(|a, b| a.0.total_cmp(&b.0)).expect("at least one start").1
+/// Points that every rank holds in full, to be put in `k` clusters.
+pub struct Problem<'a> {
+    pub points: ArrayView2<'a, f32>,
+    pub weights: Option<&'a [f64]>,
+    pub k: usize,
+    pub effort: Effort,
+}
+
+impl Problem<'_> {
+    /// Collective. See [`solve_all`].
+    pub fn solve(self, comm: &Comm, seed: Seed) -> Array2<f32> {
+        solve_all(comm, &[self], seed).remove(0)
     }
+}
+
+/// Collective. Each problem's centres: the best of several k-means++ starts, which the ranks
+/// share out. There are fewer than `k` centres if fewer points differ.
+pub fn solve_all(comm: &Comm, problems: &[Problem], seed: Seed) -> Vec<Array2<f32>> {
+    let starts: Vec<&Problem> =
+        problems.iter().flat_map(|p| std::iter::repeat_n(p, p.effort.restarts)).collect();
+    let runs = comm.each_once(starts.len(), |start| {
+        let &Problem { points, weights, k, effort } = starts[start];
+        let points = Points::new(&Search::Exhaustive, points, weights);
+        let centres = points.refine(
+            &Comm::solo(),
+            plus_plus(&points, k, seed.index(start)),
+            effort.iterations,
+        );
+        (if effort.restarts > 1 { points.error(&centres) } else { 0.0 }, centres)
+    });
+    let mut runs = runs.into_iter();
+    let best = |problem: &Problem| {
+        runs.by_ref().take(problem.effort.restarts).min_by(|a, b| a.0.total_cmp(&b.0))
+    };
+    problems.iter().map(best).map(|run| run.expect("at least one start").1).collect()
 }
 
 /// Collective. Moves each centre to the mean of the rows that `nearest` gives it.
@@ -137,9 +163,9 @@ mod tests {
         let mut rows = normal_rows(600, 5, 1);
         rows.each_mut().enumerate().for_each(|(row, values)| values[row % 3] += 1000.0);
         let weights: Vec<f64> = (0..600).map(|row| f64::from(1 + row % 7)).collect();
-        let points = Points::new(&Search::Exhaustive, rows.view(), Some(&weights));
         let effort = Effort { restarts: 2, iterations: 10 };
-        let centres = points.best_centres(&Comm::solo(), 3, effort, Seed(0));
+        let centres = Problem { points: rows.view(), weights: Some(&weights), k: 3, effort }
+            .solve(&Comm::solo(), Seed(0));
         for centre in centres.each() {
             let members = || (crate::distance::arg_max(centre)..600).step_by(3);
             for (column, &value) in centre.iter().enumerate() {

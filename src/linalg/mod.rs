@@ -2,7 +2,7 @@
 
 mod dense;
 mod product;
-mod sparse;
+pub mod sparse;
 
 pub use dense::{Eigenpairs, largest_eigenpairs, orthonormalize};
 pub use product::{Padded, vectorized};

@@ -66,17 +66,16 @@ fn filter(matrix: &Sparse<f32>, mut current: Padded, cutoff: f64) -> Padded {
     current
 }
 
+pub fn product(matrix: &Sparse<f32>, current: &Padded) -> Padded {
+    let mut image = Padded::zeros(matrix.rows(), current.view().ncols());
+    Arch::new().dispatch(Step { matrix, scale: 1.0, shift: 0.0, current, other: &mut image });
+    image
+}
+
 /// The best approximations within the block's span, as combinations of its columns.
 fn rayleigh_ritz(matrix: &Sparse<f32>, block: &Padded) -> Eigenpairs {
     let width = block.view().ncols();
-    let mut image = Padded::zeros(matrix.rows(), width);
-    Arch::new().dispatch(Step {
-        matrix,
-        scale: 1.0,
-        shift: 0.0,
-        current: block,
-        other: &mut image,
-    });
+    let image = product(matrix, block);
     let (mut projected, mut gram) = (Array2::zeros((width, width)), Array2::zeros((width, width)));
     let (block, image) = (block.view(), image.view());
     let tiles = |view| ndarray::ArrayView2::into_axis_chunks_iter(view, ndarray::Axis(0), 256);

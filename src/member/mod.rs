@@ -10,7 +10,7 @@ pub use spectral::Spectral;
 
 use crate::comm::Comm;
 use crate::graph::{Bipartite, Cut, Spectrum};
-use crate::kmeans::{Effort, Points};
+use crate::kmeans::{Effort, Points, Problem};
 use crate::rng::Seed;
 use crate::sampling::FitRows;
 use crate::search::{Queries, Search};
@@ -94,7 +94,7 @@ impl<'a> Data<'a> {
         let block = self.fit.rows.replicate(self.comm, 0..(64 * k).max(8192));
         let search = Search::exact(block.ncols());
         let centres =
-            Points::new(&search, block.view(), None).best_centres(self.comm, k, effort, seed);
+            Problem { points: block.view(), weights: None, k, effort }.solve(self.comm, seed);
         Points::new(&search, self.fit.rows.local.view(), None).refine(
             self.comm,
             centres,
@@ -153,9 +153,15 @@ impl Member {
                 let spectrum =
                     Spectrum::of(data.comm, &graph, k().max(eigenvalues), MEMBER_TOLERANCE, seed);
                 let cut = Cut { k: k(), embedding: settings.embedding, effort };
-                let sampled = if settings.samples_rows { cut.sample_size() } else { 0 };
-                let sample: Vec<usize> = data.fit.rows.local_range(0..sampled).collect();
-                let labels = cut.labels(data.comm, &graph, &spectrum, &sample, seed.stage("cut"));
+                let sample = |rows| {
+                    data.fit
+                        .rows
+                        .local_range(0..if settings.samples_rows { rows } else { 0 })
+                        .collect()
+                };
+                let labels =
+                    Cut::make_all(&[cut], data.comm, &graph, &spectrum, sample, seed.stage("cut"))
+                        .remove(0);
                 let report = MemberReport {
                     k: k().max(spectrum.components),
                     anchors: Some(settings.anchors.count),

@@ -9,6 +9,7 @@ use crate::member::Data;
 use crate::rng::Seed;
 use crate::search::Search;
 use ndarray::Array2;
+use std::ops::Range;
 
 /// A cut is never made finer than this just to be merged again.
 const MOST_PARTS: usize = 128;
@@ -41,28 +42,33 @@ impl Cutter<'_> {
         Cut { k, embedding: self.embedding, effort }
     }
 
-    /// Each local fit row's part in a cut into about `parts`, and how many there are.
-    fn cut_rows(&self, parts: usize, restarts: usize, seed: Seed) -> (Vec<u32>, usize) {
-        let cut = self.cut(parts, restarts);
-        let sample = &self.graph_row[self.data.fit.rows.local_range(0..cut.sample_size())];
-        let sample: Vec<usize> = sample.iter().map(|&row| row as usize).collect();
-        let by_graph_row = cut.labels(self.data.comm, self.graph, self.spectrum, &sample, seed);
-        let mut labels: Vec<u32> =
-            self.graph_row.iter().map(|&row| by_graph_row[row as usize]).collect();
-        let count = number_by_size(self.data.comm, &mut labels).len();
-        (labels, count)
+    /// For a cut into about each number of `parts`, every local fit row's part.
+    fn cut_rows(&self, parts: &[usize], restarts: usize, seed: Seed) -> Vec<Vec<u32>> {
+        let cuts: Vec<Cut> = parts.iter().map(|&parts| self.cut(parts, restarts)).collect();
+        let graph_rows = |rows: Range<usize>| self.graph_row[rows].iter().map(|&row| row as usize);
+        let sample = |rows| graph_rows(self.data.fit.rows.local_range(0..rows)).collect();
+        let by_graph_row =
+            Cut::make_all(&cuts, self.data.comm, self.graph, self.spectrum, sample, seed);
+        by_graph_row
+            .iter()
+            .map(|labels| graph_rows(0..self.graph_row.len()).map(|row| labels[row]).collect())
+            .collect()
     }
 
     /// Cuts into each number of parts, merges each cut down to `k`, and lets the results vote:
     /// one greedy merge can take a wrong turn, but several seldom take the same one.
     fn cut_and_merge(&self, parts: &[usize], k: usize, seed: Seed) -> Vec<u32> {
-        let merged = |(index, &parts): (usize, &usize)| {
-            let (labels, count) = self.cut_rows(parts, 1, seed.index(index));
-            let links = self.links_within_pieces(&labels, count);
-            let merged = self.data.comm.on_root(|| merge(links, k));
-            labels.into_iter().map(|label| merged[label as usize]).collect()
+        let (comm, mut merged) = (self.data.comm, self.cut_rows(parts, 1, seed));
+        let links = |labels: &mut Vec<u32>| {
+            let count = number_by_size(comm, labels).len();
+            self.links_within_pieces(labels, count)
         };
-        let merged: Vec<Vec<u32>> = parts.iter().enumerate().map(merged).collect();
+        let links: Vec<Array2<f64>> = merged.iter_mut().map(links).collect();
+        for (labels, numbers) in
+            merged.iter_mut().zip(comm.each_once(links.len(), |cut| merge(links[cut].clone(), k)))
+        {
+            labels.iter_mut().for_each(|label| *label = numbers[*label as usize]);
+        }
         let ensemble = Ensemble::new(self.data.comm, &side_by_side(&merged));
         ensemble.vote_on(self.data.comm, ensemble.best_member()).0
     }
@@ -79,7 +85,7 @@ impl Cutter<'_> {
             let parts = (0..cuts).map(|cut| finest - (finest - coarsest) * cut / (cuts - 1));
             self.cut_and_merge(&parts.collect::<Vec<_>>(), k, seed)
         } else {
-            self.cut_rows(k, 10, seed).0
+            self.cut_rows(&[k], 10, seed).remove(0)
         };
         let count = number_by_size(comm, &mut labels).len();
         if count > k {
