@@ -1,6 +1,7 @@
 """The HTML report: what it shows, and that it stays small, inert and self-contained."""
 
 import base64
+import csv
 import json
 import struct
 import zlib
@@ -113,6 +114,34 @@ def test_parts_with_nothing_to_show_are_left_out(data):
 def test_rows_with_no_second_dimension_are_drawn(tmp_path, x):
     page = report(cluster(save(tmp_path / "flat.h5", x), k=1))
     assert len(page.dots()) == len(x)
+
+
+def test_a_cube_gets_a_map_of_its_middle_plane(tmp_path):
+    classes = np.random.default_rng(0).integers(3, size=(3, 20, 1300))
+    cube = 20.0 * classes[..., None] + np.random.default_rng(1).normal(size=(*classes.shape, 4))
+    cube[1, 0, 3] = np.nan
+    result = cluster(save(tmp_path / "cube.h5", cube), k=3, fit_rows=2000, input__missing="skip")
+    page, shown = report(result), np.s_[1, ::3, ::3]
+    expected = np.where(result.labels < 0, 252, 2 * result.labels + result["region"])
+    assert np.array_equal(page.pixels("Label map"), expected[shown])
+    assert page.pixels("Confidence map").shape == (7, 434)
+    assert "Rows by cluster" not in page.text
+
+
+@pytest.mark.parametrize("columns", [2, 40])
+def test_markup_in_names_stays_text(tmp_path, columns):
+    """Profiles are a table at the first width, and an image at the second."""
+    names = ["<script>alert(1)</script>", '"><img src=x onerror=alert(2)>', *range(2, columns)]
+    classes = ["</td><a href=x>&amp;", "<!--"]
+    x, y = blobs([50, 40], columns=columns)
+    with open(data := tmp_path / "<iframe>.csv", "w", newline="") as file:
+        rows = ([*row, classes[label]] for row, label in zip(x, y, strict=True))
+        csv.writer(file).writerows([[*names, "kind"], *rows])
+    page = report(cluster(data, k=2, input__truth="kind"))
+    page.assert_inert()
+    assert set(names[:2]) <= set(page.text["Profiles"])
+    assert set(classes) <= set(page.text["Confusion matrix"])
+    assert "Clusters of <iframe>.csv" in page.text[""]
 
 
 def test_the_largest_tables_stay_under_three_megabytes(tmp_path):
