@@ -65,7 +65,9 @@ def test_only_an_earlier_result_is_replaced(tmp_path, earlier):
 
 def test_a_panic_on_one_rank_ends_the_job(tmp_path, earlier):
     arguments = [tmp_path / "data.h5", "-k", 3, "-o", earlier]
-    done = run(*arguments, ranks=3, env={"SREC_MPI_TEST_PANIC": "2"}, timeout=20)
+    # With mpirun's usual second of grace, rank 0 has time to remove its temporary file.
+    panic = {"SREC_MPI_TEST_PANIC": "2", "OMPI_MCA_odls_base_sigkill_timeout": "1"}
+    done = run(*arguments, ranks=3, env=panic, timeout=20)
     assert done.returncode == 1
     assert done.stderr.count("panicked") == 1
 

@@ -52,7 +52,7 @@ def test_digits_beat_kmeans_and_the_fringe_holds_the_errors(digits):
     assert nmi(y, result.labels) > nmi(y, KMeans(10, random_state=0).fit_predict(x)) + 0.1
     assert 1 - result.summary["fringe_purity"] > 2 * (1 - result.summary["core_purity"])
     confidence, fringe = result["confidence"], result["region"] == 1
-    assert 0 <= confidence.min() and confidence.max() <= 1
+    assert confidence.min() >= 0 and confidence.max() <= 1
     assert confidence[fringe].max() <= 0.5001 and confidence[~fringe].min() >= 0.4999
     assert np.all(np.diff(np.bincount(result.labels)) <= 0)
 

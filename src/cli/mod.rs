@@ -10,7 +10,7 @@ use crate::pipeline;
 use crate::report::Report;
 use crate::summary::Summary;
 use crate::timing::Clock;
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use toml::{Table, Value};
@@ -45,6 +45,18 @@ enum Command {
         #[command(flatten)]
         options: Options,
     },
+    /// Validate a job without running it, and show its settings and memory
+    Check {
+        #[command(flatten)]
+        job: Job,
+        /// The number of ranks to plan for
+        #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=1 << 20))]
+        ranks: u32,
+    },
+    /// Print a commented config to start from
+    Init,
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
     /// Write a labelled test set to /X and /y of an HDF5 file
     Generate(generate::Generate),
     /// Compare two labellings by NMI, ARI, ACC and purity
@@ -131,6 +143,16 @@ impl Arguments {
                 let config = comm.agree(options.config(&files, Vec::new()))?;
                 options.show(comm, |clock| pipeline::predict(comm, &result, &config, clock))
             }
+            Some(Command::Check { job, ranks }) => {
+                let forecast = pipeline::check(comm, &comm.agree(job.config())?, ranks as usize)?;
+                comm.on_root(|| print_either(&forecast, job.options.json))
+            }
+            Some(Command::Init) => comm.on_root(|| print(include_str!("template.toml").trim_end())),
+            Some(Command::Completions { shell }) => comm.on_root(|| {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Self::command(), "srec-mpi", &mut script);
+                print(String::from_utf8_lossy(&script))
+            }),
             Some(Command::Generate(generate)) => comm.on_root(|| generate.run()),
             Some(Command::Score(score)) => score.run(comm),
             Some(Command::Report { result, output }) => comm.on_root(|| {

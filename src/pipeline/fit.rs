@@ -23,10 +23,7 @@ pub fn fit(
     clock: &mut Clock,
 ) -> Result<(Model, FitSummary)> {
     let (cluster, seed) = (&config.cluster, Seed(config.seed));
-    let k = cluster.levels().iter().copied().max();
-    if let Some(k) = k.filter(|&k| k > input.rows()) {
-        refuse!("k is {k}, but the input has only {} rows; lower cluster.k", input.rows());
-    }
+    let k = check_k(cluster, input)?;
 
     clock.phase("prepare");
     let sampler = Sampler::new(input, seed.stage("rows"));
@@ -111,4 +108,13 @@ pub fn fit(
         Model { preparation, column_names: input.column_names().map(<[_]>::to_vec), voters },
         summary,
     ))
+}
+
+/// The largest k that is asked for, which the input must have rows for.
+pub fn check_k(cluster: &Cluster, input: &Input) -> Result<Option<usize>> {
+    let k = cluster.levels().iter().copied().max();
+    if let Some(k) = k.filter(|&k| k > input.rows()) {
+        refuse!("k is {k}, but the input has only {} rows; lower cluster.k", input.rows());
+    }
+    Ok(k)
 }

@@ -85,7 +85,7 @@ impl Cutter<'_> {
             let parts = (0..cuts).map(|cut| finest - (finest - coarsest) * cut / (cuts - 1));
             self.cut_and_merge(&parts.collect::<Vec<_>>(), k, seed)
         } else {
-            self.cut_rows(&[k], 10, seed).remove(0)
+            self.cut_rows(&[k], (400 / k).clamp(2, 10), seed).remove(0)
         };
         let count = number_by_size(comm, &mut labels).len();
         if count > k {

@@ -1,5 +1,6 @@
 //! One run: fit on a bounded random sample, then stream every row through the model.
 
+mod check;
 mod ensemble;
 mod fit;
 mod groups;
@@ -9,6 +10,10 @@ mod methods;
 mod survey;
 mod tally;
 mod write;
+
+pub use check::check;
+pub use fit::fit;
+pub use label::label_rows;
 
 use crate::comm::Comm;
 use crate::config::{Config, Output};
@@ -27,7 +32,7 @@ pub fn run(comm: &Comm, config: &Config, mut clock: Clock) -> Result<Option<Summ
     clock.phase("open");
     let input = Input::open(comm, &config.input)?;
     deliver(comm, &config.output, &input, None, |destination| {
-        let (model, fitted) = fit::fit(comm, &input, config, &mut clock)?;
+        let (model, fitted) = fit(comm, &input, config, &mut clock)?;
         destination.fill(comm, &input, &model, Some(fitted), clock)
     })
 }
@@ -57,6 +62,15 @@ fn deliver(
     work: impl FnOnce(Destination) -> Result<Option<Summary>>,
 ) -> Result<Option<Summary>> {
     let destination = Destination::claim(comm, output, input, model)?;
+    let report = claim_report(comm, output, input)?;
+    let summary = work(destination)?;
+    let write = |(report, summary): (Report, &Summary)| report.write(Path::new(&summary.output));
+    comm.agree(report.zip(summary.as_ref()).map(write).transpose())?;
+    Ok(summary)
+}
+
+/// Collective. Only the root gets the report.
+fn claim_report(comm: &Comm, output: &Output, input: &Input) -> Result<Option<Report>> {
     let claim = |path: &PathBuf| {
         if !path.extension().is_some_and(|ending| ending == "html" || ending == "htm")
             || *path == output.path
@@ -68,12 +82,8 @@ fn deliver(
         }
         Report::claim(path, input.files().map(|(path, _)| path))
     };
-    let report =
-        comm.agree(output.report.as_ref().filter(|_| comm.is_root()).map(claim).transpose())?;
-    let summary = work(destination)?;
-    let write = |(report, summary): (Report, &Summary)| report.write(Path::new(&summary.output));
-    comm.agree(report.zip(summary.as_ref()).map(write).transpose())?;
-    Ok(summary)
+
+    comm.agree(output.report.as_ref().filter(|_| comm.is_root()).map(claim).transpose())
 }
 
 fn check_columns(model: &Model, input: &Input) -> Result<()> {

@@ -3,7 +3,7 @@
 mod fit;
 mod pca;
 
-pub use fit::PreprocessSettings;
+pub use fit::{PreprocessSettings, sample_rows};
 pub use pca::principal_axes;
 
 use crate::distance::{RowSlices, matrix};
