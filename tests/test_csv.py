@@ -102,10 +102,20 @@ def test_every_column_that_is_left_out_is_named(tmp_path):
     assert all(f'"{name}"' in " ".join(result.summary["notes"]) for name in list(table)[3:])
 
 
+def test_a_grids_axis_is_not_taken_for_row_numbers(tmp_path):
+    grid = np.c_[np.arange(4500) % 1500, np.arange(4500) // 1500 * 900]
+    table = pd.DataFrame(grid, columns=["x", "y"])
+    assert_holds(cluster(write(tmp_path, csv(table)), **QUICK), grid, tmp_path)
+    np.save(tmp_path / "x.npy", table.to_records(index=False))
+    assert_holds(cluster(tmp_path / "x.npy", **QUICK), grid, tmp_path)
+
+
 THOUSANDS = (X * 100).round() % 9000 + 1000
+WHOLE = X[:, :2].astype(int)
 RISING = FRAME.set_axis(np.cumsum(RNG.integers(1, 9, len(X)))).rename_axis("patient").to_csv()
 SETTLED = {
     "years": ("2019,2020,2021\n" + BODY, "input.header", {"input__header": True}, X),
+    "whole": (csv(pd.DataFrame(WHOLE)), "input.header", {"input__header": True}, WHOLE),
     "rising": (RISING, "input.ids", {"input__ids": 0}, X),
     "thousands": (
         csv(pd.DataFrame(THOUSANDS / 1000), sep="\t", decimal=",", float_format="%.3f"),

@@ -136,6 +136,7 @@ FORMS = {
     "fortran.npy": (npy(np.asfortranarray(X, ">f2")), BESIDE),
     "fortran-cube.npy": (npy(np.asfortranarray(CUBE), np.asfortranarray(Y.reshape(GRID))), BESIDE),
     "records.npy": (npy(records("U8")), {}),
+    "fortran-records.npy": (npy(np.asfortranarray(records().reshape(GRID))), {}),
     "index.csv": (text(index=True), {}),
     "tabs.tsv": (text(sep="\t"), {}),
     "excel.csv": (text(sep=";", decimal=",", encoding="utf-8-sig", lineterminator="\r\n"), {}),
@@ -162,7 +163,7 @@ def test_every_form_gives_the_same_result(name, tmp_path, reference):
         result = cluster(tmp_path / name, ranks, **QUICK, **{"input__truth": "y"} | settings)
         assert_same(result, reference)
         assert result.summary["scores"] == pytest.approx(reference.summary["scores"])
-        is_grid = "cube" in name or name in ("packed.nc", "grids.nc")
+        is_grid = "cube" in name or name in ("packed.nc", "grids.nc", "fortran-records.npy")
         assert result.labels.shape == (GRID if is_grid else (ROWS,))
         if "records" in name or name.endswith("h5ad"):
             assert result["ids"].astype(str).tolist() == IDS
@@ -224,6 +225,13 @@ def test_sparse_columns_are_chosen_by_name(tmp_path):
     assert_same(result, cluster(save(tmp_path / "x.h5", X[:, [5, 1, 2]]), **QUICK))
     assert result.summary["column_names"] == ["f", "b", "c"]
     assert sorted(result.summary["classes"]) == ["ant", "bee", "émeu"]
+
+
+def test_a_column_of_obs_wins_over_a_gene_of_its_name(tmp_path, reference):
+    obs, var = pd.DataFrame({"a": Y}, index=IDS), pd.DataFrame(index=NAMES)
+    anndata.AnnData(X, obs=obs, var=var).write_h5ad(tmp_path / "x.h5ad")
+    result = cluster(tmp_path / "x.h5ad", **QUICK, input__truth="a")
+    assert result.summary["scores"] == pytest.approx(reference.summary["scores"])
 
 
 HOLES = [0, 4500, ROWS - 1]

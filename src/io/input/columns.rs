@@ -11,8 +11,10 @@ pub const HEAD_ROWS: usize = 1000;
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Content {
     Numbers,
-    /// Row numbers, or digits with leading zeros.
+    /// Row numbers.
     Serial,
+    /// Distinct numbers with leading zeros.
+    Padded,
     /// Whole numbers that only rise: ids with gaps, or a sorted measurement.
     Rising,
     Text,
@@ -27,6 +29,15 @@ impl Content {
             20.. if steps().all(|step| step > 0) => Self::Rising,
             _ => Self::Numbers,
         }
+    }
+
+    pub fn rises(self) -> bool {
+        matches!(self, Self::Serial | Self::Rising)
+    }
+
+    /// A count that starts again, as along a grid's axis, is no id. Its last value shows that.
+    pub fn confirmed(self, [first, last]: [i64; 2], rows: usize) -> Self {
+        if last.saturating_sub(first) < rows as i64 - 1 { Self::Numbers } else { self }
     }
 }
 
@@ -217,6 +228,11 @@ impl Heading<'_> {
                 listed((0..self.count).map(|column| self.describe(column)))
             );
         }
+        // An id with an unusual name looks like any other number.
+        if contents.is_some() && self.names.is_some() && settings.columns.is_empty() {
+            let names = listed(features.iter().map(|&column| self.describe(column)));
+            notes.push(format!("the features are the columns {names}"));
+        }
         let feature_names =
             self.names.map(|names| features.iter().map(|&column| names[column].clone()).collect());
         Ok(Roles { features, feature_names, ids, notes })
@@ -231,7 +247,7 @@ impl Heading<'_> {
             _ if name.is_some_and(|name| names_an_id(name)) => Some(Reason::Id),
             Content::Text => Some(Reason::Text),
             _ if self.count == 1 => None,
-            Content::Serial => Some(Reason::Id),
+            Content::Serial | Content::Padded => Some(Reason::Id),
             _ => name.is_some_and(|name| names_a_class(name)).then_some(Reason::Class),
         }
     }

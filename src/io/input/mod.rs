@@ -318,3 +318,31 @@ impl Input {
         format!("{path}, row {row}{line}, column {column}{name}, counting from 0")
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Times the reader alone, under `mpirun` too.
+    #[test]
+    #[ignore = "scripts/read_speed.py runs it"]
+    fn timed_pass() {
+        let path = std::env::var_os("READ_SPEED_FILE").expect("the script names a file");
+        let settings = InputSettings { path: vec![path.into()], ..InputSettings::default() };
+        let pass = |comm: &Comm| {
+            comm.total(0);
+            let start = std::time::Instant::now();
+            let (input, mut values) = (Input::open(comm, &settings)?, 0);
+            for rows in input.tiles(comm.share(input.rows())) {
+                values += match std::hint::black_box(input.read(rows)?) {
+                    Tile::Single(tile) => tile.len(),
+                    Tile::Double(tile) => tile.len(),
+                };
+            }
+            assert_eq!(comm.total(values), input.rows() * input.columns());
+            comm.on_root(|| println!("seconds={}", start.elapsed().as_secs_f64()));
+            Ok(())
+        };
+        assert_eq!(crate::comm::launch(pass, || ()), 0);
+    }
+}

@@ -3,6 +3,7 @@
 //! A plain row-major array is read in place. A chunked or column-major one is read in *windows*:
 //! runs of whole rows that end where chunks end, so that no chunk is decompressed twice in a pass.
 
+use super::transpose::reverse_axes;
 use super::{Packing, cache};
 use crate::error::{Context, Result, refuse};
 use crate::io::input::{MAX_ROW_BYTES, MAX_ROWS};
@@ -271,39 +272,8 @@ impl Array {
         let mut reversed = vec![0; out.len()];
         read(&mut reversed)?;
         let shape: Vec<usize> = block.iter().map(Range::len).collect();
-        // A constant size turns each copy into one move.
-        match self.geometry.item {
-            1 => reverse_axes(&reversed, out, &shape, 1),
-            2 => reverse_axes(&reversed, out, &shape, 2),
-            4 => reverse_axes(&reversed, out, &shape, 4),
-            8 => reverse_axes(&reversed, out, &shape, 8),
-            item => reverse_axes(&reversed, out, &shape, item),
-        }
+        reverse_axes(&reversed, out, &shape, self.geometry.item);
         Ok(())
-    }
-}
-
-/// Rewrites a column-major array of `shape`, which has two axes or more, in row-major order.
-#[inline(always)]
-fn reverse_axes(from: &[u8], to: &mut [u8], shape: &[usize], item: usize) {
-    const BAND: usize = 16;
-    let (height, width) = (shape[0], shape[shape.len() - 1]);
-    let (row_step, column_step) = (to.len() / height, from.len() / width);
-    let middle: Vec<_> = shape[1..shape.len() - 1].iter().map(|&len| 0..len).collect();
-    for (number, corner) in corners(&middle).enumerate() {
-        let axes = corner.iter().zip(&middle).rev();
-        let source = axes.fold(0, |sum, (at, axis)| sum * axis.len() + at) * height * item;
-        for band in (0..width).step_by(BAND) {
-            let (source, len) = (source + band * column_step, BAND.min(width - band) * item);
-            for row in 0..height {
-                let out = &mut to[row * row_step + (number * width + band) * item..][..len];
-                for (column, out) in out.chunks_exact_mut(item).enumerate() {
-                    out.copy_from_slice(
-                        &from[source + column * column_step + row * item..][..item],
-                    );
-                }
-            }
-        }
     }
 }
 

@@ -3,6 +3,7 @@
 use super::{Array, Class, Number, Target};
 use crate::error::{Context, Result};
 use crate::io::input::{Cells, Column};
+use crate::linalg::vectorized;
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -48,18 +49,21 @@ impl Packing {
         let [factor, offset] = self.scaling.unwrap_or([1.0, 0.0]);
         // With one fill value, which is the usual case, the loop has no branch.
         let first = self.fills.first().copied().unwrap_or(f64::NAN);
-        let mut apply = |is_other_fill: &dyn Fn(f64) -> bool, others: bool| {
-            for value in values.iter_mut() {
-                let stored: f64 = (*value).into();
-                let absent = (stored == first)
-                    | (stored < least)
-                    | (stored > most)
-                    | (nan_is_fill & stored.is_nan())
-                    | (others && is_other_fill(stored));
-                *value = if absent { fill } else { T::from_float(stored * factor + offset) };
-            }
-        };
-        apply(&|stored| self.fills.contains(&stored), self.fills.len() > 1);
+        let others = self.fills.get(1..).unwrap_or_default();
+        vectorized(
+            #[inline(always)]
+            || {
+                for value in values {
+                    let stored: f64 = (*value).into();
+                    let absent = (stored == first)
+                        | (stored < least)
+                        | (stored > most)
+                        | (nan_is_fill & stored.is_nan())
+ | (!others.is_empty() && others.contains(&stored));
+                    *value = if absent { fill } else { T::from_float(stored * factor + offset) };
+                }
+            },
+        );
     }
 }
 

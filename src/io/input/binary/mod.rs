@@ -5,6 +5,7 @@ mod cache;
 mod field;
 mod number;
 mod table;
+mod transpose;
 
 pub use array::{Array, Blocks, Geometry, RawFile, Storage, corners, strides};
 pub use field::{Field, Kind, Packing};

@@ -32,10 +32,15 @@ impl Entry {
         let Self::Field(field @ Field { kind: Kind::Number(number), .. }) = self else {
             return Ok(Content::Text);
         };
-        Ok(match number.class {
-            Class::Float => Content::Numbers,
-            _ => Content::of_integers(&field.numbers(*number, 0..rows.min(HEAD_ROWS))?),
-        })
+        if number.class == Class::Float {
+            return Ok(Content::Numbers);
+        }
+        let head = field.numbers(*number, 0..rows.min(HEAD_ROWS))?;
+        let content = Content::of_integers(&head);
+        if !content.rises() {
+            return Ok(content);
+        }
+        Ok(content.confirmed([head[0], field.numbers(*number, rows - 1..rows)?[0]], rows))
     }
 }
 

@@ -30,6 +30,16 @@ pub fn open(path: &Path, settings: &InputSettings) -> Result<Part> {
         names.push(find::obvious_matrix(&root, &settings.side_names().collect::<Vec<_>>())?);
     }
     let name = names[0].trim_matches('/');
+    let of_cells = ["X", "raw", "layers", "obsm"].contains(&name.split('/').next().unwrap_or(name));
+    let index = anndata::index_of(&root, "obs").filter(|_| of_cells);
+    let mut settings = settings.clone();
+    if index.is_some() {
+        // A column of obs wins over a gene of the same name.
+        let InputSettings { truth, ids, member_labels, .. } = &mut settings;
+        let sides = truth.iter_mut().chain(ids).chain(member_labels);
+        sides.filter(|side| !side.is_empty()).for_each(|side| *side = in_obs(&root, side));
+    }
+    let settings = &settings;
     let mut part = match find::require(&root, &names[0])? {
         _ if names.len() > 1 => {
             let table = Table { mixed: false, ..columns_table(path, &root, &names)? };
@@ -50,10 +60,7 @@ pub fn open(path: &Path, settings: &InputSettings) -> Result<Part> {
             }
         }
     };
-    if let Some(index) = anndata::index_of(&root, "obs")
-        && (settings.ids.is_none() && part.ids.is_none())
-        && ["X", "raw", "layers", "obsm", "obs"].contains(&name.split('/').next().unwrap_or(name))
-    {
+    if let Some(index) = index.filter(|_| settings.ids.is_none() && part.ids.is_none()) {
         part.ids = Some(side(&root, &index, &part.shape)?);
     }
     if part.shape.len() > 1 {
@@ -71,9 +78,7 @@ fn table_part(path: &Path, root: &Group, table: Table, settings: &InputSettings)
     let shape = table.shape.clone();
     if table.mixed {
         let heading = table.heading(path);
-        let exists =
-            |name: &str| root.link_exists(name) || root.link_exists(&format!("obs/{name}"));
-        for name in settings.side_names().filter(|name| !exists(name)) {
+        for name in settings.side_names().filter(|name| !root.link_exists(&in_obs(root, name))) {
             heading.require(name)?;
         }
     }
@@ -156,10 +161,15 @@ fn group_table(path: &Path, group: &Group) -> Result<Table> {
     columns_table(path, group, &names)
 }
 
+/// The path of `name` in AnnData's `obs`, if it is there and not at the root.
+fn in_obs(root: &Group, name: &str) -> String {
+    let path = format!("obs/{name}");
+    if !root.link_exists(name) && root.link_exists(&path) { path } else { name.into() }
+}
+
 /// A dataset, a column of AnnData's `obs`, or a field of records written as `DATASET/FIELD`.
 fn column(root: &Group, name: &str) -> Result<(Vec<usize>, Box<dyn Column>)> {
-    let in_obs = format!("obs/{name}");
-    let name = if !root.link_exists(name) && root.link_exists(&in_obs) { &in_obs } else { name };
+    let name = &in_obs(root, name);
     if let Some((parent, field)) = name.rsplit_once('/')
         && let Ok(records) = root.dataset(parent)
     {

@@ -98,8 +98,7 @@ impl<'a> Evidence<'a> {
         match numbers.len() {
             _ if counts && (has_word || stands_out) => Some(true),
             2.. if self.count(line).1 > 0 && whole => Some(true),
-            2.. if stands_out => None,
-            3.. if counts => None,
+            2.. if stands_out || counts => None,
             6.. if rows.len() >= 20 && only_one_to_rise() => None,
             _ => Some(false),
         }

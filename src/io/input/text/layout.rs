@@ -134,7 +134,7 @@ fn content(rows: &[Line], column: usize) -> Content {
         // With more numbers than that, the words are errors in a feature, and are reported.
         Content::Text
     } else if cells.iter().any(is_padded) && all_digits() && are_distinct(cells.iter()) {
-        Content::Serial
+        Content::Padded
     } else {
         let integers: Option<Vec<i64>> = cells.iter().map(|cell| plain_integer(cell)).collect();
         integers.map_or(Content::Numbers, |values| Content::of_integers(&values))

@@ -8,7 +8,7 @@ mod source;
 mod split;
 
 use super::columns::{Content, HEAD_ROWS, Heading, check_width};
-use super::{Cells, Column, Decimal, InputSettings, Matrix, Missing, Part, Side, Tile};
+use super::{Cells, Column, Decimal, InputSettings, Matrix, Missing, Part, Side, Tile, plain_integer};
 use crate::comm::Comm;
 use crate::distance::matrix;
 use crate::error::{Result, refuse};
@@ -57,6 +57,28 @@ impl TextFile {
 
     fn fields<'a>(&self, record: &'a [u8]) -> Fields<'a> {
         Fields::new(record, self.layout.delimiter)
+    }
+
+    /// What each column holds, by the first rows and the last.
+    fn contents(&self) -> Result<Vec<Content>> {
+        let rows = self.index.rows;
+        let integers = |row: usize| {
+            let mut found = Vec::new();
+            let read = self.index.visit(&self.source, row..row + 1, |_, _, record| {
+                let integer = |field: &[u8]| plain_integer(str::from_utf8(field).ok()?);
+                found.extend(self.fields(record).map(|field| integer(&field)));
+                Ok(())
+            });
+            read.map(|()| found)
+        };
+        let mut contents = self.layout.contents.clone();
+        let ends = integers(0)?.into_iter().zip(integers(rows - 1)?);
+        for (content, ends) in contents.iter_mut().zip(ends).filter(|pair| pair.0.rises()) {
+            if let (Some(first), Some(last)) = ends {
+                *content = content.confirmed([first, last], rows);
+            }
+        }
+        Ok(contents)
     }
 
     /// A sheet's last row is often a sum, which would be clustered like any other row.
@@ -214,7 +236,7 @@ pub fn open(comm: &Comm, path: &Path, settings: &InputSettings) -> Result<Part> 
 
 fn part(file: &Rc<TextFile>, settings: &InputSettings) -> Result<Part> {
     let (heading, layout, rows) = (file.heading(), &file.layout, file.index.rows);
-    let mut roles = heading.assign(Some(&layout.contents), settings)?;
+    let mut roles = heading.assign(Some(&file.contents()?), settings)?;
     roles.notes.splice(..0, layout.notes.iter().cloned());
     if file.index.empty_records > 0 {
         roles.notes.push(format!(

@@ -1,0 +1,155 @@
+#!/usr/bin/env python3
+"""Times a pass over a large file of each format, beside the Python library that users read it with.
+
+Our reader is timed alone, from opening the file to its last tile, through a test that cargo
+builds. The last column is `predict` with a one-cluster model, which also checks, rescales and
+labels each row. Files are in the page cache, and each time is the best of several.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import anndata
+import h5py
+import hdf5plugin
+import hdf5storage
+import netCDF4
+import numpy as np
+import pandas as pd
+import scipy.sparse
+from common import call_srec, exit_on_error, positive, run_srec
+
+COLUMNS = 32
+Writer = Callable[[Path, np.ndarray], object]
+Reader = Callable[[Path], object]
+
+
+def hdf5(**options: Any) -> Writer:
+    def write(path: Path, x: np.ndarray) -> None:
+        with h5py.File(path, "w") as file:
+            file.create_dataset("X", data=x, **options)
+
+    return write
+
+
+def write_records(path: Path, x: np.ndarray) -> None:
+    hdf5()(path, x.view([(f"c{column}", "f4") for column in range(COLUMNS)]).ravel())
+
+
+def write_netcdf(path: Path, x: np.ndarray) -> None:
+    with netCDF4.Dataset(path, "w") as file:
+        file.createDimension("row", len(x))
+        file.createDimension("column", COLUMNS)
+        variable = file.createVariable("X", "i2", ["row", "column"], fill_value=-32768)
+        variable.scale_factor = 0.01
+        variable[:] = x
+
+
+def write_csv(path: Path, x: np.ndarray) -> None:
+    """Repeats the first rows until the text has as many bytes as the matrix."""
+    block = pd.DataFrame(x[:50_000]).add_prefix("c").to_csv(index=False)
+    header, body = block.split("\n", 1)
+    with path.open("w") as file:
+        file.write(header + "\n")
+        file.writelines([body] * max(1, round(x.nbytes / len(body))))
+
+
+def write_csr(path: Path, x: np.ndarray) -> None:
+    """Keeps the positive half of the values."""
+    anndata.AnnData(scipy.sparse.csr_matrix(np.maximum(x, 0))).write_h5ad(path)
+
+
+def read_hdf5(path: Path) -> object:
+    with h5py.File(path) as file:
+        return file["X"][...]
+
+
+def read_netcdf(path: Path) -> object:
+    with netCDF4.Dataset(path) as file:
+        return file["X"][:]
+
+
+FORMATS: dict[str, tuple[Writer, str, Reader]] = {
+    "contiguous.h5": (hdf5(), "h5py", read_hdf5),
+    "gzip.h5": (hdf5(compression="gzip", compression_opts=1), "h5py", read_hdf5),
+    "lzf.h5": (hdf5(compression="lzf"), "h5py", read_hdf5),
+    "blosc.h5": (hdf5(**hdf5plugin.Blosc()), "h5py", read_hdf5),
+    "records.h5": (write_records, "h5py", read_hdf5),
+    "csr.h5ad": (write_csr, "anndata", anndata.read_h5ad),
+    "matlab.mat": (lambda path, x: hdf5storage.savemat(str(path), {"X": x}), "h5py", read_hdf5),
+    "packed.nc": (write_netcdf, "netCDF4", read_netcdf),
+    "c.npy": (np.save, "NumPy", np.load),
+    "fortran.npy": (lambda path, x: np.save(path, np.asfortranarray(x)), "NumPy", np.load),
+    "text.csv": (write_csv, "pandas", pd.read_csv),
+}
+
+
+def python_seconds(read: Reader, path: Path) -> float:
+    start = time.perf_counter()
+    read(path)
+    return time.perf_counter() - start
+
+
+def build_timer() -> str:
+    command = ["cargo", "test", "--release", "--lib", "--no-run", "--message-format=json"]
+    lines = subprocess.check_output(command, cwd=Path(__file__).parent, text=True).splitlines()
+    return next(filter(None, (json.loads(line).get("executable") for line in reversed(lines))))
+
+
+def reader_seconds(timer: str, path: Path, ranks: int) -> float:
+    launcher = ["mpirun", "-n", str(ranks)] if ranks > 1 else []
+    command = [*launcher, timer, "timed_pass", "--ignored", "--nocapture"]
+    output = subprocess.check_output(command, env=os.environ | {"READ_SPEED_FILE": str(path)})
+    return float(output.split(b"seconds=")[1].split()[0])
+
+
+def predict_seconds(model: Path, path: Path) -> float:
+    output = model.with_name("labels.h5")
+    summary = json.loads(call_srec("predict", model, path, "-o", output, "--json"))
+    return sum(phase["max"] for phase in summary["phases"] if phase["name"] in ("open", "label"))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("formats", nargs="*", help=f"any of {', '.join(FORMATS)} (default: all)")
+    parser.add_argument("--megabytes", type=positive, default=1000, help="of float32 values")
+    parser.add_argument("--repeats", type=positive, default=3)
+    parser.add_argument("--keep", type=Path, help="a folder in which to keep and reuse the files")
+    options = parser.parse_args()
+    if unknown := set(options.formats) - set(FORMATS):
+        parser.error(f"unknown formats: {', '.join(unknown)}")
+    shape = (options.megabytes * 10**6 // (4 * COLUMNS), COLUMNS)
+    x = np.random.default_rng(0).standard_normal(shape, dtype=np.float32).round(3)
+    timer = build_timer()
+    print("| File | Size | Library | Its time | 1 rank | 2 ranks | `predict`, 1 rank |")
+    print("|---" * 7 + "|")
+    with tempfile.TemporaryDirectory() as scratch:
+        sample, model = Path(scratch, "sample.npy"), Path(scratch, "model.h5")
+        np.save(sample, x[:1000])
+        run_srec(sample, model, {"cluster.method": "kmeans", "cluster.k": 1}, ranks=1)
+        for name in options.formats or FORMATS:
+            write, library, read = FORMATS[name]
+            path = Path(options.keep or scratch, f"{options.megabytes}-{name}")
+            if not path.exists():
+                write(path, x)
+            repeats = range(options.repeats)
+            times = [min(python_seconds(read, path) for _ in repeats)]
+            times += [min(reader_seconds(timer, path, ranks) for _ in repeats) for ranks in (1, 2)]
+            times += [min(predict_seconds(model, path) for _ in repeats)]
+            cells = [name, f"{path.stat().st_size / 1e9:.2f} GB", library]
+            print(
+                "|", " | ".join(cells + [f"{seconds:.3f} s" for seconds in times]), "|", flush=True
+            )
+            if not options.keep:
+                path.unlink()
+
+
+if __name__ == "__main__":
+    exit_on_error(main)
