@@ -61,6 +61,13 @@ def virtual(path):
         file["y"] = Y
 
 
+def linked(path):
+    hdf5(compression="gzip")(path.with_name("other.h5"))
+    with h5py.File(path, "w") as file:
+        file["values"] = h5py.ExternalLink("other.h5", "X")
+        file["y"] = Y
+
+
 def h5ad(x, y=None, pca=None, **options):
     def write(path):
         obs = pd.DataFrame({"y": pd.Categorical(CLASSES) if y is None else y}, index=IDS)
@@ -118,6 +125,7 @@ FORMS = {
     "blosc.h5": (hdf5(**hdf5plugin.Blosc("zstd")), {}),
     "cube.h5": (hdf5(CUBE, Y.reshape(GRID)), {}),
     "gzip-cube.h5": (hdf5(CUBE, compression="gzip", chunks=(17, 33, 4)), {}),
+    "linked.h5": (linked, {}),
     "virtual.h5": (virtual, {}),
     "records.h5": (lambda path: save(path, records()), {}),
     "text-records.h5": (lambda path: save(path, records(h5py.string_dtype(), e="g")), {}),

@@ -123,6 +123,17 @@ def test_a_few_columns_of_a_wide_file_need_little_memory(tmp_path):
     (tmp_path / "x.npy").unlink()
 
 
+def test_more_files_than_may_usually_be_open_need_little_memory(tmp_path):
+    with h5py.File(tmp_path / "0.h5", "w") as file:
+        file.create_dataset("X", data=X, compression="gzip")
+        file["name"] = [np.bytes_("row")] * len(X)
+    for number in range(1, 2000):
+        shutil.copy(tmp_path / "0.h5", tmp_path / f"{number}.h5")
+    settings = QUICK | {"input__ids": "name"}
+    succeed("*.h5", "-o", "out.npy", *overrides(settings), **capped(tmp_path))
+    assert np.bincount(np.load(tmp_path / "out.npy")).tolist() == [200_000] * 2
+
+
 def test_a_model_that_claims_a_huge_size(tmp_path):
     path = save(tmp_path / "x.h5", X)
     fitted, names = cluster(path, k=2), []

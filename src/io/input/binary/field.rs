@@ -59,7 +59,7 @@ impl Packing {
                         | (stored < least)
                         | (stored > most)
                         | (nan_is_fill & stored.is_nan())
- | (!others.is_empty() && others.contains(&stored));
+                        | (!others.is_empty() && others.contains(&stored));
                     *value = if absent { fill } else { T::from_float(stored * factor + offset) };
                 }
             },

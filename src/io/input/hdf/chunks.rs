@@ -3,6 +3,7 @@
 //! The library is slow at two things that most compressed files need: inflating, and spreading
 //! a narrow chunk over wide rows. Both are done here, and all else is left to it.
 
+use super::handle::Handle;
 use super::types;
 use crate::io::input::binary::{Blocks, corners, strides};
 use hdf5::{Dataset, Datatype};
@@ -13,7 +14,7 @@ use std::ops::Range;
 const CHUNK_BYTES: Range<f64> = 4096.0..1e8;
 
 pub struct Reader {
-    dataset: Dataset,
+    dataset: Handle,
     memory: Datatype,
     /// The chunks' shape, if they are read one by one.
     chunk: Option<Vec<usize>>,
@@ -42,13 +43,13 @@ impl Reader {
             let items: f64 = chunk.iter().map(|&len| len as f64).product();
             CHUNK_BYTES.contains(&(items * memory.size() as f64))
         });
-        Ok(Self { dataset: dataset.clone(), memory, chunk, gzip: gzip.filter(|_| as_stored) })
+        Ok(Self { dataset: Handle::new(dataset), memory, chunk, gzip: gzip.filter(|_| as_stored) })
     }
 
     /// The whole chunk at `corner`. `None` leaves it to the library, to read or to report.
     fn inflate(&self, corner: &[usize], len: usize, item: usize) -> Option<Vec<u8>> {
         let gzip = self.gzip?;
-        let stored = types::read_chunk(&self.dataset, corner, 2 * len)?;
+        let stored = types::read_chunk(&self.dataset.open().ok()?, corner, 2 * len)?;
         let stream = &stored[..stored.len().checked_sub(if gzip.checksummed { 4 } else { 0 })?];
         let mut bytes = vec![0; len];
         let inflated = libdeflater::Decompressor::new().zlib_decompress(stream, &mut bytes);
@@ -63,7 +64,8 @@ impl Reader {
     }
 
     fn read_box(&self, block: &[Range<usize>], out: &mut [u8]) -> std::io::Result<()> {
-        types::read_block(&self.dataset, &self.memory, block, out).map_err(std::io::Error::other)
+        let read = |dataset| types::read_block(&dataset, &self.memory, block, out);
+        self.dataset.open().and_then(read).map_err(std::io::Error::other)
     }
 }
 

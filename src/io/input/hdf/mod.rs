@@ -5,6 +5,7 @@ mod attributes;
 mod chunks;
 mod dataset;
 mod find;
+mod handle;
 mod types;
 
 use super::binary::{Entry, Table};

@@ -8,7 +8,9 @@ mod source;
 mod split;
 
 use super::columns::{Content, HEAD_ROWS, Heading, check_width};
-use super::{Cells, Column, Decimal, InputSettings, Matrix, Missing, Part, Side, Tile, plain_integer};
+use super::{
+    Cells, Column, Decimal, InputSettings, Matrix, Missing, Part, Side, Tile, plain_integer,
+};
 use crate::comm::Comm;
 use crate::distance::matrix;
 use crate::error::{Result, refuse};
