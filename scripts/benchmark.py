@@ -23,6 +23,7 @@ from inputs import Inputs
 
 Settings = dict[str, object]
 PAPER: Settings = {"cluster.preset": "paper"}
+MATRIX: Settings = {"input.dataset": "X"}
 RATIOS: list[tuple[str, str, Settings]] = [
     ("flower:5000000", "srec", {}),
     ("flower:5000000", "srec", PAPER),
@@ -62,7 +63,7 @@ def ours(data: Path, k: int, settings: Settings, ranks: int = 2, runs: int = 3) 
     done = []
     for _ in range(runs):
         output.unlink(missing_ok=True)
-        done.append(run_srec(data, output, {"cluster.k": k} | settings, ranks))
+        done.append(run_srec(data, output, MATRIX | {"cluster.k": k} | settings, ranks))
     summary = sorted(done, key=lambda summary: summary["wall_seconds"])[runs // 2]
     return summary | {"nmi": nmi(output, data), "megabytes": summary["peak_memory_bytes"] / 1e6}
 
@@ -162,7 +163,7 @@ def methods(inputs: Inputs) -> None:
     commands: dict[str, list[str]] = {}
     for data, k in sets.values():
         result, stem = data.with_name("fitted.h5"), data.with_suffix("")
-        run_srec(data, result, {"cluster.k": k})
+        run_srec(data, result, MATRIX | {"cluster.k": k})
         for name, arguments in {
             "predict": ["predict", result, data, "-o", data.with_name("result.h5")],
             "predict to .npy": ["predict", result, data, "-o", f"{stem}-labels.npy"],
@@ -171,7 +172,8 @@ def methods(inputs: Inputs) -> None:
             "check": ["check", data, "-o", result],
         }.items():
             start = time.perf_counter()
-            call_srec(*arguments, ranks=2 if "predict" in name else 1)
+            matrix = [] if name == "score" else ["--set=input.dataset=X"]
+            call_srec(*arguments, *matrix, ranks=2 if "predict" in name else 1)
             commands.setdefault(name, []).append(f"{time.perf_counter() - start:.2f}")
     for name, times in commands.items():
         row(name, *times)

@@ -144,3 +144,12 @@ def test_predict_repeats_the_fit_in_any_order(tmp_path, columns):
         again = predict(fitted, save(tmp_path / "new.h5", x[rows].astype("f4")), ranks=2)
         for name in ("labels", "confidence", "region"):
             assert np.array_equal(again[name], fitted[name][rows])
+
+
+@pytest.mark.parametrize("columns", [2, 30])
+def test_heavy_tails_spend_no_cluster_and_stay_with_their_own(run, columns):
+    rng = np.random.default_rng(columns)
+    x, y = blobs([600] * 8, columns, spacing=30)
+    labels = run(x + rng.standard_t(2, x.shape), k=8).labels
+    assert np.bincount(labels).min() > 500
+    assert ari(y, labels) > 0.96

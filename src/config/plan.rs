@@ -4,7 +4,7 @@ use super::preset::{Facts, fill};
 use super::{Cluster, Kind, Method, Preset, Span};
 use crate::consensus::{Thresholds, Weighting};
 use crate::error::{Result, refuse};
-use crate::graph::{Embedding, Kernel};
+use crate::graph::{Embedding, Kernel, few_rows};
 use crate::member::{Affinity, Anchors, Clusterer, Member, Selection, Spectral};
 use crate::rng::Seed;
 use rand::RngExt;
@@ -99,7 +99,9 @@ fn spectral(
         false if paper || gaussians_among(index + 1) > gaussians_among(index) => Kernel::Gaussian,
         false => Kernel::Local,
     };
+    let kernel = settings.kernel.unwrap_or(kernel);
     let iterations = match paper {
+        _ if layered => 3,
         true => 10,
         false if facts.is_low_dimensional() => 4,
         false => 1,
@@ -119,7 +121,15 @@ fn spectral(
         upper_layers: layers[1..].to_vec(),
         // With few anchors, five neighbours would link every row to most of them.
         neighbors: neighbors.min((count / 3).max(2)),
-        kernel: settings.kernel.unwrap_or(kernel),
+        kernel,
+        // One bandwidth cuts outliers off. A single run must keep the anchors of small pieces.
+        least_rows: match kernel == Kernel::Gaussian
+            && !paper
+            && (settings.is_ensemble() || facts.pieces == 1)
+        {
+            true => few_rows(facts.rows, facts.largest_k(settings)) / 3,
+            false => 0,
+        },
         embedding: if layered { Embedding::Singular } else { Embedding::Directions },
         samples_rows: paper || layered,
     }
@@ -129,10 +139,16 @@ fn spectral(
 fn affinity(given: &Cluster, Facts { rows, unit, .. }: Facts, index: usize) -> Affinity {
     let paper = given.preset == Preset::Paper;
     let searches = !given.levels().is_empty() || given.member_k.is_some();
-    let points = if !paper && (given.is_ensemble() || searches) { 2000 } else { 5000 };
+    let points = match (given.is_ensemble(), searches) {
+        _ if paper => 5000,
+        (true, true) => 1000,
+        (false, false) => 5000,
+        _ => 2000,
+    };
+    let points = points.max(4 * given.levels().first().unwrap_or(&0));
     let damping = match (given.is_ensemble(), paper) {
         (true, true) => 0.2 + 0.1 * (index % 7) as f32,
-        (true, false) => 0.6 + 0.05 * (index % 7) as f32,
+        (true, false) => 0.8 + 0.02 * (index % 7) as f32,
         (false, true) => 0.5,
         (false, false) => 0.9,
     };

@@ -16,6 +16,8 @@ const LARGEST_AUTO_K: usize = 64;
 pub struct Facts {
     /// Distinct rows.
     pub rows: usize,
+    /// Rows with their copies.
+    pub rows_drawn: usize,
     /// Prepared columns.
     pub width: usize,
     /// The intrinsic dimension.
@@ -129,7 +131,7 @@ pub fn fill(settings: &mut Cluster, facts: Facts) {
         });
     }
     if kinds.contains(&Kind::Fcapbk) {
-        let [first, second] = match rows {
+        let [first, second] = match facts.rows_drawn {
             ..4000 => [500, 128],
             4000..20_000 => [1000, 128],
             _ => [2000, 256],

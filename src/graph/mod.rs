@@ -1,6 +1,7 @@
 //! Graphs between rows and anchors, and their cuts.
 
 mod bipartite;
+mod dangling;
 mod kernel;
 mod pieces;
 mod spectrum;
@@ -8,7 +9,7 @@ mod transfer_cut;
 
 pub use bipartite::{Bipartite, cross_counts, split_by_label};
 pub use kernel::Kernel;
-pub use pieces::{Pieces, join_nearest};
+pub use pieces::{Pieces, few_rows, join_nearest};
 pub use spectrum::Spectrum;
 pub use transfer_cut::{Cut, Embedding};
 

@@ -31,7 +31,7 @@ impl Pieces {
         let mut filled: Vec<f32> = radius.iter().copied().filter(|&radius| radius > 0.0).collect();
         let typical = median(&mut filled).unwrap_or(f32::INFINITY);
         let total: usize = rows.iter().sum();
-        let enough = FEW_ROWS.min(total / (4 * k.unwrap_or(2)));
+        let enough = few_rows(total, k.unwrap_or(2));
         let reach = |anchor: usize| {
             let own = radius[anchor].max(typical);
             GAP * own.max(distance_to_rows(apart.at(anchor), rows, enough))
@@ -57,6 +57,11 @@ impl Pieces {
         let kept = |&piece: &u32| (sizes[piece as usize] >= least).then(|| number(piece) as u32);
         Self { of_anchor: piece.iter().map(kept).collect(), count: with_at_least(least) }
     }
+}
+
+/// A group below this size is a stray, where `rows` make `k` clusters.
+pub fn few_rows(rows: usize, k: usize) -> usize {
+    FEW_ROWS.min(rows / (4 * k))
 }
 
 /// How far from an anchor one must go to have passed `enough` rows.

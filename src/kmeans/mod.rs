@@ -49,7 +49,7 @@ impl<'a> Points<'a> {
     }
 
     /// The weighted squared error of this rank's rows.
-    fn error(&self, centres: &ArrayRef2<f32>) -> f64 {
+    pub fn error(&self, centres: &ArrayRef2<f32>) -> f64 {
         let squared = self.queries.nearest(centres, 1).squared;
         squared
             .iter()

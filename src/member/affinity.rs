@@ -2,6 +2,7 @@
 
 use crate::comm::{Comm, block_share, nth_smallest};
 use crate::distance::{RowSlices, arg_max};
+use crate::kmeans::{Points, bisect};
 use crate::linalg::vectorized;
 use crate::rng::mix;
 use crate::search::Search;
@@ -13,7 +14,7 @@ const STEPS: f64 = (1_u64 << 30) as f64;
 /// The exemplars have converged once they are the same for this many iterations.
 const STEADY: usize = 15;
 /// How many preferences are tried in the search for k.
-const TRIALS: usize = 10;
+const TRIALS: usize = 8;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Affinity {
@@ -80,7 +81,8 @@ impl Affinity {
         };
 
         // Bisects the preference's logarithm, once k is bracketed.
-        let (mut too_many, mut too_few, mut preference) = (None, None, median);
+        let (mut too_many, mut too_few, mut preference) =
+            (None, None, -worth_of_a_cluster(points, weights, k));
         let mut best: Option<Exemplars> = None;
         for _ in 0..TRIALS {
             let trial = messages.pass(comm, self, preference);
@@ -102,6 +104,16 @@ impl Affinity {
         best.keep_best(k);
         best
     }
+}
+
+/// Roughly the squared error that the k-th cluster saves. An exemplar pays where it saves more
+/// than the preference's size, so the search for k starts here.
+fn worth_of_a_cluster(points: &ArrayRef2<f32>, weights: &[f32], k: usize) -> f32 {
+    let weights: Vec<f64> = weights.iter().map(|&weight| weight.into()).collect();
+    let weighted = Points::new(&Search::Exhaustive, points.view(), Some(&weights));
+    let error = |k: usize| weighted.error(&weighted.refine(&Comm::solo(), bisect(points, k), 5));
+    let worth = if k == 1 { error(1) } else { (error(k - 1) - error(k + 1)) / 2.0 };
+    worth.max(0.01 * error(k) / k as f64).clamp(1e-20, 1e30) as f32
 }
 
 /// This rank's rows of the matrices.

@@ -4,8 +4,9 @@ use super::{Anchors, Data};
 use crate::comm::Comm;
 use crate::distance::RowSlices;
 use crate::graph::{Bipartite, Embedding, Kernel};
-use crate::kmeans::bisect;
+use crate::kmeans::{Points, bisect};
 use crate::rng::Seed;
+use crate::search::Search;
 use ndarray::Array2;
 
 #[derive(Debug, Clone)]
@@ -15,6 +16,8 @@ pub struct Spectral {
     pub upper_layers: Vec<usize>,
     pub neighbors: usize,
     pub kernel: Kernel,
+    /// Isolated clumps of anchors with fewer rows than this are dropped.
+    pub least_rows: usize,
     pub embedding: Embedding,
     /// Whether a member's rows join the embedding's k-means, which otherwise sees only the anchors.
     pub samples_rows: bool,
@@ -24,9 +27,20 @@ impl Spectral {
     /// Collective. The links from this rank's rows to the top layer of anchors.
     pub fn graph(&self, data: &Data, seed: Seed) -> Bipartite {
         let mut anchors = self.anchors.choose(data, seed.stage("anchors"));
-        let mut graph = self.kernel.link(data.comm, data.queries(), &anchors, self.neighbors);
-        for (layer, &count) in self.upper_layers.iter().enumerate() {
-            let above = bisect(&anchors, count, seed.index(layer));
+        let link = |anchors: &Array2<f32>| {
+            self.kernel.link(data.comm, data.queries(), anchors, self.neighbors)
+        };
+        let mut graph = link(&anchors);
+        if let Some(kept) = graph.without_dangling(data.comm, self.least_rows) {
+            anchors = anchors.pick(kept);
+            graph = link(&anchors);
+        }
+        for &count in &self.upper_layers {
+            let above = Points::new(&Search::Exhaustive, anchors.view(), None).refine(
+                &Comm::solo(),
+                bisect(&anchors, count),
+                self.anchors.iterations,
+            );
             let links = self.kernel.link(
                 &Comm::solo(),
                 &data.search.queries(&anchors),

@@ -40,7 +40,8 @@ pub fn check(comm: &Comm, config: &Config, ranks: usize) -> Result<Forecast> {
     let preprocess = config::preprocess_settings(config, input.columns());
     let width = preprocess.pca.unwrap_or(input.columns());
     let rows = config::fit_rows(&config.cluster, width).min(input.rows());
-    let facts = Facts { rows, width, dimension: width as f64, pieces: 1, unit: 1.0 };
+    let facts =
+        Facts { rows, rows_drawn: rows, width, dimension: width as f64, pieces: 1, unit: 1.0 };
     let plan = Plan::new(&config.cluster, facts, Seed(config.seed).stage("members"))?;
     let groups = group_count(ranks, plan.members.len(), rows, width);
 

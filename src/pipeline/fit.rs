@@ -41,10 +41,10 @@ pub fn fit(
         &format!("a fit on {wanted} rows"),
         "lower cluster.fit_rows, or add nodes",
     )?;
-    let fit = FitRows::new(
-        comm,
-        preparation.draw(comm, input, &sampler, (wanted as f64 / usable).ceil() as usize)?,
-    );
+    let sample =
+        preparation.draw(comm, input, &sampler, (wanted as f64 / usable).ceil() as usize)?;
+    let rows_drawn = sample.rows.total;
+    let fit = FitRows::new(comm, sample);
     if let Some(k) = k.filter(|&k| k > fit.distinct) {
         let (among, or) = if wanted < input.rows() {
             (" among the fit rows", ", or raise cluster.fit_rows")
@@ -79,7 +79,7 @@ pub fn fit(
 
     let unit = if preprocess.standardize { 1.0 } else { preparation.scale[0] };
     let dimension = survey::intrinsic_dimension(comm, data.fit);
-    let facts = Facts { rows: data.fit.distinct, width, dimension, pieces, unit };
+    let facts = Facts { rows: data.fit.distinct, rows_drawn, width, dimension, pieces, unit };
     let plan = Plan::new(cluster, facts, seed.stage("members"))?;
     let mut summary = FitSummary {
         seed: config.seed,

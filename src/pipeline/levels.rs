@@ -3,12 +3,12 @@
 use crate::comm::Comm;
 use crate::consensus::{Ensemble, merge};
 use crate::distance::{RowSlices, matrix, side_by_side};
-use crate::graph::{Bipartite, Cut, Embedding, Spectrum, join_nearest};
+use crate::graph::{Bipartite, Cut, Embedding, Spectrum, cross_counts, join_nearest};
 use crate::kmeans::{Effort, bisect};
 use crate::member::Data;
 use crate::rng::Seed;
 use crate::search::Search;
-use ndarray::Array2;
+use ndarray::{Array2, Axis};
 use std::ops::Range;
 
 /// A cut is never made finer than this just to be merged again.
@@ -69,8 +69,23 @@ impl Cutter<'_> {
         {
             labels.iter_mut().for_each(|label| *label = numbers[*label as usize]);
         }
-        let ensemble = Ensemble::new(self.data.comm, &side_by_side(&merged));
-        ensemble.vote_on(self.data.comm, ensemble.best_member()).0
+        let ensemble = Ensemble::new(comm, &side_by_side(&merged));
+        ensemble.vote_on(comm, ensemble.best_member()).0
+    }
+
+    /// Whether `a` and `b`, of `k` clusters each, differ only at the clusters' edges.
+    fn same_clusters(&self, a: &[u32], b: &[u32], k: usize) -> bool {
+        let [a, b] = [a, b].map(|labels| matrix(labels.to_vec(), 1));
+        let overlap = cross_counts(self.data.comm, (&a, k), (&b, k), None);
+        self.data.comm.on_root(|| {
+            let overlap = overlap.expect("the root has the counts").to_dense();
+            let (in_a, in_b) = (overlap.sum_axis(Axis(1)), overlap.sum_axis(Axis(0)));
+            overlap
+                .indexed_iter()
+                .filter(|&((a, b), &rows)| 4 * rows > 3 * in_a[a].max(in_b[b]))
+                .count()
+                == k
+        })
     }
 
     /// Each local fit row's cluster, of exactly `k`.
@@ -79,19 +94,23 @@ impl Cutter<'_> {
         // Eigenvalues near 1 belong to no structure.
         let useful = self.spectrum.values.iter().filter(|&&value| value < 0.999).count();
         let finest = parts(k, self.overcut).min(useful.max(self.spectrum.components));
-        let mut labels = if finest > k {
-            let coarsest = (2 * k).min(k.midpoint(finest) + 1);
-            let cuts = 2 * (self.overcut - 1);
+        let mut labels = self.cut_rows(&[k], (400 / k).clamp(2, 10), seed).remove(0);
+        let mut count = number_by_size(comm, &mut labels).len();
+        if finest > k {
+            let (coarsest, cuts) = ((2 * k).min(k.midpoint(finest) + 1), 2 * (self.overcut - 1));
             let parts = (0..cuts).map(|cut| finest - (finest - coarsest) * cut / (cuts - 1));
-            self.cut_and_merge(&parts.collect::<Vec<_>>(), k, seed)
-        } else {
-            self.cut_rows(&[k], (400 / k).clamp(2, 10), seed).remove(0)
-        };
-        let count = number_by_size(comm, &mut labels).len();
+            let mut merged = self.cut_and_merge(&parts.collect::<Vec<_>>(), k, seed);
+            let merged_count = number_by_size(comm, &mut merged).len();
+            // Merging finds the better clusters, but the direct cut draws the better edges: a
+            // fine cut can lump outliers from all over into one part.
+            if (count, merged_count) != (k, k) || !self.same_clusters(&labels, &merged, k) {
+                (labels, count) = (merged, merged_count);
+            }
+        }
         if count > k {
             self.join(&mut labels, count, k);
         }
-        (count..k).for_each(|count| self.split_one(&mut labels, count, seed.index(count)));
+        (count..k).for_each(|count| self.split_one(&mut labels, count));
         number_by_size(comm, &mut labels);
         labels
     }
@@ -144,12 +163,12 @@ impl Cutter<'_> {
     }
 
     /// Halves the largest cluster that can be halved, where the graph gave too few.
-    fn split_one(&self, labels: &mut [u32], count: usize, seed: Seed) {
+    fn split_one(&self, labels: &mut [u32], count: usize) {
         let Data { comm, fit, .. } = self.data;
         number_by_size(comm, labels);
         for cluster in 0..count as u32 {
             let (rows, _) = self.first_rows(labels, 1024, |label| label == cluster);
-            let halves = comm.on_root(|| bisect(&rows, 2, seed));
+            let halves = comm.on_root(|| bisect(&rows, 2));
             if halves.nrows() == 2 {
                 let own: Vec<usize> =
                     (0..labels.len()).filter(|&row| labels[row] == cluster).collect();

@@ -9,6 +9,8 @@ use crate::sampling::FitRows;
 use crate::search::{MAX_TREE_COLUMNS, Search};
 use ndarray::Array2;
 
+/// Below this many fit rows, an exact search is quick at any width.
+const EXACT_ROWS: usize = 10_000;
 const ANCHORS: usize = 400;
 /// Each round gives anchors to this many of the rows that lie farthest from any.
 const REMOTE_ROWS: usize = 48;
@@ -17,7 +19,7 @@ const REMOTE_ROUNDS: usize = 4;
 /// Collective. Inverted lists where they pay, and otherwise an exact search.
 pub fn choose_search(comm: &Comm, fit: &FitRows, exact: bool, seed: Seed) -> Search {
     let search = Search::exact(fit.rows.width());
-    if exact || fit.rows.width() <= MAX_TREE_COLUMNS || fit.distinct < 4096 {
+    if exact || fit.rows.width() <= MAX_TREE_COLUMNS || fit.distinct < EXACT_ROWS {
         return search;
     }
     let count = fit.distinct.isqrt().min(1024);
