@@ -11,8 +11,6 @@ use maud::{Markup, html};
 use ndarray::{Array2, Axis};
 use std::cmp::Reverse;
 
-/// Up to this many columns, each may have a unit of its own. Wider rows are taken to share one.
-const MAX_UNLIKE_COLUMNS: usize = 64;
 /// Wider profiles keep only the columns whose means differ most.
 const MAX_PROFILE_COLUMNS: usize = 800;
 
@@ -22,6 +20,7 @@ struct Profiles {
     means: Array2<f64>,
     /// How far each mean lies from the mean of all rows, from −1 to 1.
     shades: Array2<f64>,
+    shares_scale: bool,
 }
 
 impl Profiles {
@@ -41,7 +40,11 @@ impl Profiles {
 
         let mut shown: Vec<usize> = (0..summary.columns).collect();
         shown.sort_by(|&a, &b| reach[b].total_cmp(&reach[a]));
-        if summary.columns > MAX_UNLIKE_COLUMNS {
+        // The clustering took the columns to share a unit, unless it was told to rescale them.
+        let shares_scale = summary.fit.as_ref().is_none_or(|fit| {
+            fit.preprocess["standardize"] != true && fit.preprocess["transform"] == "none"
+        });
+        if shares_scale {
             let widest = reach[shown[0]];
             reach.fill(widest);
         }
@@ -55,6 +58,7 @@ impl Profiles {
             names: shown.iter().map(name).collect(),
             means: means.select(Axis(1), &shown),
             shades: (offsets / reach).select(Axis(1), &shown),
+            shares_scale,
         })
     }
 
@@ -74,9 +78,9 @@ impl Profiles {
         let mut caption = String::from(
             "Each cluster's mean in the input's columns: blue above the mean of all rows, and orange below. ",
         );
-        caption += match columns {
-            ..=MAX_UNLIKE_COLUMNS => "Each column has its own colour scale.",
-            _ => "All columns share one colour scale.",
+        caption += match self.shares_scale {
+            false => "Each column has its own colour scale.",
+            true => "All columns share one colour scale.",
         };
         if self.names.len() < columns {
             caption += &format!(" The {} columns that differ most are shown.", self.names.len());
