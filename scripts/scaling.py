@@ -108,22 +108,18 @@ def model(alone: Summary, widest: Summary, rank_counts: list[int]) -> pd.DataFra
     unshrunk = (many["max"] * measured - one["max"]) / (measured - 1)
     fixed = {"low": one["serial"], "high": unshrunk.clip(one["serial"], one["max"])}
     loads = [member["anchors"] or 1 for member in alone["fit"]["members"]]
-    table = pd.DataFrame({"one_rank": one["max"], "serial": one["serial"]})
+    on_groups = one.index.isin(["choose k", "members"]) & (len(loads) > 1)
+    # One rank times the members' eigenproblems as serial, but groups share them out.
+    table = pd.DataFrame({"one_rank": one["max"], "serial": one["serial"].mask(on_groups, 0.0)})
     for ranks in rank_counts:
         per_step = many["collectives"] * LATENCY_SECONDS + many["bytes"] / BYTES_PER_SECOND
         network = per_step * math.ceil(math.log2(ranks))
+        # Member j runs on group j mod groups. A larger group is given no credit, since its root
+        # solves the eigenproblem alone.
+        busiest = max(sum(loads[group::ranks]) for group in range(ranks)) / (sum(loads) or 1)
         for estimate, rest in fixed.items():
-            seconds = rest + (one["max"] - rest) / ranks
-            if len(loads) > 1:
-                # Member j runs on group j mod groups. A larger group is given no credit, since
-                # its root solves the eigenproblem alone.
-                groups = min(ranks, len(loads))
-                busiest = max(sum(loads[group::groups]) for group in range(groups)) / sum(loads)
-                seconds["members"] = one["max"]["members"] * busiest
+            seconds = (rest + (one["max"] - rest) / ranks).mask(on_groups, one["max"] * busiest)
             table[f"{estimate}_{ranks}"] = seconds + network
-    if len(loads) > 1:
-        # On one rank the members' eigenproblems are timed as serial, but groups share them out.
-        table.loc["members", "serial"] = 0.0
     table.loc["total"] = table.sum()
     return table.rename_axis("phase")
 
