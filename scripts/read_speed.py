@@ -104,8 +104,8 @@ def build_timer() -> str:
 
 
 def reader_seconds(timer: str, path: Path, ranks: int) -> float:
-    launcher = ["mpirun", "-n", str(ranks)] if ranks > 1 else []
-    command = [*launcher, timer, "timed_pass", "--ignored", "--nocapture"]
+    launcher = ["mpirun", "--use-hwthread-cpus", "--bind-to", "hwthread", "-n", str(ranks)]
+    command = [*(launcher if ranks > 1 else []), timer, "timed_pass", "--ignored", "--nocapture"]
     output = subprocess.check_output(command, env=os.environ | {"READ_SPEED_FILE": str(path)})
     return float(output.split(b"seconds=")[1].split()[0])
 

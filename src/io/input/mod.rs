@@ -284,7 +284,7 @@ impl Input {
     }
 
     /// Ascending `rows` that lie within one of [`Self::tiles`]. Text between them is not parsed.
-    #[expect(dead_code, reason = "for the sampler")]
+    #[cfg_attr(not(test), expect(dead_code, reason = "for the sampler"))]
     pub fn pick(&self, rows: &[usize]) -> Result<Tile> {
         let (part, first) = self.part_of(rows[0]..rows[0] + 1);
         part.matrix.pick(&rows.iter().map(|row| row - rows[0] + first.start).collect::<Vec<_>>())
@@ -322,6 +322,16 @@ impl Input {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn picked_rows_of_a_later_file_are_the_right_ones() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, (0..3000).map(|row| format!("{row}.5\n")).collect::<String>())
+            .unwrap();
+        let settings = InputSettings { path: vec![file.path().into(); 2], ..Default::default() };
+        let picked = Input::open(&Comm::solo(), &settings).unwrap().pick(&[3007, 3008, 5999]);
+        assert!(matches!(picked, Ok(Tile::Double(tile)) if tile.flat() == [7.5, 8.5, 2999.5]));
+    }
 
     /// Times the reader alone, under `mpirun` too.
     #[test]

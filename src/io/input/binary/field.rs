@@ -47,23 +47,46 @@ impl Packing {
         let [least, most] = self.valid.unwrap_or([f64::NEG_INFINITY, f64::INFINITY]);
         let nan_is_fill = self.fills.iter().any(|fill| fill.is_nan());
         let [factor, offset] = self.scaling.unwrap_or([1.0, 0.0]);
-        // With one fill value, which is the usual case, the loop has no branch.
         let first = self.fills.first().copied().unwrap_or(f64::NAN);
-        let others = self.fills.get(1..).unwrap_or_default();
-        vectorized(
-            #[inline(always)]
-            || {
-                for value in values {
-                    let stored: f64 = (*value).into();
-                    let absent = (stored == first)
-                        | (stored < least)
-                        | (stored > most)
-                        | (nan_is_fill & stored.is_nan())
-                        | (!others.is_empty() && others.contains(&stored));
-                    *value = if absent { fill } else { T::from_float(stored * factor + offset) };
-                }
-            },
-        );
+        let rule = Rule { first, least, most, nan_is_fill, factor, offset };
+        // With one fill value, which is the usual case, the loop has no branch.
+        if self.fills.len() <= 1 {
+            return vectorized(
+                #[inline(always)]
+                move || rule.apply(values, fill),
+            );
+        }
+        for value in values {
+            match self.fills.contains(&(*value).into()) {
+                true => *value = fill,
+                false => rule.apply(std::slice::from_mut(value), fill),
+            }
+        }
+    }
+}
+
+/// A packing with only its `first` fill value, in a form that stays in registers.
+#[derive(Clone, Copy)]
+struct Rule {
+    first: f64,
+    least: f64,
+    most: f64,
+    nan_is_fill: bool,
+    factor: f64,
+    offset: f64,
+}
+
+impl Rule {
+    #[inline(always)]
+    fn apply<T: Target + Into<f64>>(self, values: &mut [T], fill: T) {
+        for value in values {
+            let stored: f64 = (*value).into();
+            let absent = (stored == self.first)
+                | (stored < self.least)
+                | (stored > self.most)
+                | (self.nan_is_fill & stored.is_nan());
+            *value = if absent { fill } else { T::from_float(stored * self.factor + self.offset) };
+        }
     }
 }
 
