@@ -73,6 +73,12 @@ impl Cutter<'_> {
         ensemble.vote_on(comm, ensemble.best_member()).0
     }
 
+    /// The shares of their links that the clusters lose to others, summed.
+    fn normalized_cut(&self, labels: &[u32], k: usize) -> f64 {
+        let links = (self.links)(labels, k);
+        (1.0 - &links.diag() / links.sum_axis(Axis(1)).mapv(|volume| volume.max(1.0))).sum()
+    }
+
     /// Whether `a` and `b`, of `k` clusters each, differ only at the clusters' edges.
     fn same_clusters(&self, a: &[u32], b: &[u32], k: usize) -> bool {
         let [a, b] = [a, b].map(|labels| matrix(labels.to_vec(), 1));
@@ -101,9 +107,12 @@ impl Cutter<'_> {
             let parts = (0..cuts).map(|cut| finest - (finest - coarsest) * cut / (cuts - 1));
             let mut merged = self.cut_and_merge(&parts.collect::<Vec<_>>(), k, seed);
             let merged_count = number_by_size(comm, &mut merged).len();
-            // Merging finds the better clusters, but the direct cut draws the better edges: a
-            // fine cut can lump outliers from all over into one part.
-            if (count, merged_count) != (k, k) || !self.same_clusters(&labels, &merged, k) {
+            // Merging finds the better clusters, but a fine cut can lump outliers from all over
+            // into one part. So where both find the same clusters, the cleaner edges win.
+            let direct_is_better = (count, merged_count) == (k, k)
+                && self.same_clusters(&labels, &merged, k)
+                && self.normalized_cut(&labels, k) < self.normalized_cut(&merged, k);
+            if !direct_is_better {
                 (labels, count) = (merged, merged_count);
             }
         }
