@@ -36,7 +36,7 @@ def centres(
         **options,
     )
     model.train(rows)
-    return model.centroids
+    return np.asarray(model.centroids)
 
 
 def nearest_anchors(x: Array, anchors: Array) -> tuple[Array, Array]:

@@ -145,7 +145,7 @@ def methods(inputs: Inputs) -> None:
     header("s (NMI)", *sets)
     names = ("srec", "src", "fcapbk", "kmeans", "ap", "three-way")
     options: list[Settings] = [
-        *({"cluster.method": method} for method in names),
+        *(Settings({"cluster.method": method}) for method in names),
         PAPER,
         {"cluster.k": "auto"},
         {"cluster.k": [8, 4, 16]},

@@ -93,14 +93,7 @@ impl<'a> Sampler<'a> {
             let run =
                 1 + wanted.windows(2).take_while(|w| w[1] < end && w[1] - w[0] <= gap).count();
             let rows = wanted.split_off(..run).expect("counted");
-            let places = || rows.iter().map(|row| row - first);
-            let span = first..rows[run - 1] + 1;
-            let tile = match self.input.read(span.clone())? {
-                whole if span.len() == run => whole,
-                Tile::Single(values) => Tile::Single(values.pick(places())),
-                Tile::Double(values) => Tile::Double(values.pick(places())),
-            };
-            take(&tile, rows)?;
+            take(&self.input.pick(rows)?, rows)?;
         }
         Ok(())
     }

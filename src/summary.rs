@@ -153,10 +153,8 @@ impl fmt::Display for Summary {
         {
             let (least, most) =
                 (level.sizes.iter().min().unwrap_or(&0), level.sizes.iter().max().unwrap_or(&0));
-            let fringe = level
-                .fringe_rows
-                .map(|rows| format!("; {rows} rows in a fringe"))
-                .unwrap_or_default();
+            let fringe =
+                level.fringe_rows.map(|rows| format!("; {rows} in a fringe")).unwrap_or_default();
             writeln!(out, "clusters  {}, of {least} to {most} rows{fringe}", level.k)?;
             level.scores.iter().try_for_each(|scores| writeln!(out, "scores    {scores}"))?;
         }

@@ -11,6 +11,8 @@ use crate::report::Report;
 use crate::summary::Summary;
 use crate::timing::Clock;
 use clap::{Args, CommandFactory, Parser, Subcommand};
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use toml::{Table, Value};
@@ -101,11 +103,7 @@ struct Options {
 /// Runs the program, and returns its exit code.
 pub fn main() -> std::process::ExitCode {
     crate::linalg::use_one_thread();
-    // Without a handler the job still ends; it only leaves its temporary file behind.
-    let _ = ctrlc::set_handler(|| {
-        crate::io::output::discard_unfinished();
-        signal_exit()
-    });
+    clean_up_on_signals();
     let run = |comm: &Comm| match Arguments::try_parse() {
         Ok(arguments) => arguments.run(comm),
         Err(usage) if usage.use_stderr() => {
@@ -116,10 +114,15 @@ pub fn main() -> std::process::ExitCode {
     launch(run, crate::io::output::discard_unfinished).into()
 }
 
-/// Ends the process from the signal thread, without the libraries' exit handlers, which would
-/// race with the main thread.
-fn signal_exit() {
-    let _ = rustix::process::kill_process(rustix::process::getpid(), rustix::process::Signal::KILL);
+/// Ctrl-C, `scancel` and a time limit remove the temporary files, and then end the process as usual.
+fn clean_up_on_signals() {
+    let mut signals = Signals::new([SIGINT, SIGTERM]).expect("these signals can be handled");
+    std::thread::spawn(move || {
+        for signal in &mut signals {
+            crate::io::output::discard_unfinished();
+            let _ = signal_hook::low_level::emulate_default_handler(signal);
+        }
+    });
 }
 
 impl Arguments {

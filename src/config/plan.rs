@@ -44,7 +44,8 @@ impl Plan {
                     && given.method == Method::Srec =>
                 {
                     let place = (index as f64 + 0.5) / count as f64;
-                    Some(2 + (largest_k.saturating_sub(2) as f64 * place).round() as usize)
+                    let [low, high] = settings.member_k.expect("filled").ends();
+                    Some(low + ((high - low) as f64 * place).round() as usize)
                 }
                 _ => draw(settings.member_k).or(Some(largest_k)),
             };

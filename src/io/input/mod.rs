@@ -284,7 +284,6 @@ impl Input {
     }
 
     /// Ascending `rows` that lie within one of [`Self::tiles`]. Text between them is not parsed.
-    #[cfg_attr(not(test), expect(dead_code, reason = "for the sampler"))]
     pub fn pick(&self, rows: &[usize]) -> Result<Tile> {
         let (part, first) = self.part_of(rows[0]..rows[0] + 1);
         part.matrix.pick(&rows.iter().map(|row| row - rows[0] + first.start).collect::<Vec<_>>())
