@@ -5,7 +5,7 @@ import json
 import h5py
 import numpy as np
 import pytest
-from harness import blobs, cluster, save, succeed
+from harness import blobs, cluster, predict, save, succeed
 from scipy.optimize import linear_sum_assignment
 from scipy.special import softmax
 from sklearn import datasets, metrics
@@ -126,3 +126,11 @@ def test_scores_match_scikit_learn(tmp_path, clusters, classes):
             "rows": 5000,
         }
     )
+
+
+def test_noise_that_pca_drops_is_not_far_but_a_new_direction_is(tmp_path):
+    x, _ = blobs([700] * 3, columns=3000, spacing=40)
+    fitted = cluster(save(tmp_path / "data.h5", x[::2].astype("f4")), k=3)
+    x[1, :100] += 50
+    far = predict(fitted, save(tmp_path / "new.h5", x[1::2].astype("f4")))["far"]
+    assert list(np.flatnonzero(far)) == [0]

@@ -80,7 +80,7 @@ fn distance_to_rows(apart: &[f32], rows: &[usize], enough: usize) -> f32 {
 }
 
 /// Single linkage: joins the groups whose points lie nearest until `k` are left.
-/// Returns each group's new number.
+/// Every group has a point. Returns each group's new number.
 pub fn join_nearest(
     points: &ArrayRef2<f32>,
     group_of: &[u32],
@@ -89,14 +89,21 @@ pub fn join_nearest(
 ) -> Vec<u32> {
     let queries = Search::Exhaustive.queries(points);
     let (order, ranges) = crate::search::group_by_key(group_of, groups);
+    // Prim's spanning tree: each outside group's least gap to the tree, and the group at its end.
+    let mut outside: Vec<_> =
+        (0..groups as u32).map(|group| Some((f32::INFINITY, 0, group))).collect();
     let mut gaps = Vec::new();
-    for (group, range) in ranges.into_iter().enumerate().filter(|(_, range)| !range.is_empty()) {
-        let own = points.pick(order[range].iter().map(|&point| point as usize));
-        let mut gap = vec![f32::INFINITY; groups];
-        for (&other, &squared) in group_of.iter().zip(&queries.nearest(&own, 1).squared) {
-            gap[other as usize] = gap[other as usize].min(squared);
+    while let Some(gap) = outside.iter().flatten().copied().min_by(|a, b| a.0.total_cmp(&b.0)) {
+        let added = gap.2;
+        outside[added as usize] = None;
+        gaps.push(gap);
+        let own =
+            points.pick(order[ranges[added as usize].clone()].iter().map(|&point| point as usize));
+        for (&group, &squared) in group_of.iter().zip(&queries.nearest(&own, 1).squared) {
+            if let Some(gap) = outside[group as usize].as_mut().filter(|gap| squared < gap.0) {
+                *gap = (squared, added, group);
+            }
         }
-        gaps.extend((0..group).map(|other| (gap[other], other as u32, group as u32)));
     }
     gaps.sort_by(|a, b| a.0.total_cmp(&b.0));
     let mut sets = UnionFind::new(groups);

@@ -27,8 +27,8 @@ pub struct Voters {
     pub search: Search,
     /// How many anchors vote on a row.
     pub neighbors: usize,
-    /// A row is far if its squared distance to the nearest anchor, plus the squared length that
-    /// the projection drops, exceeds this.
+    /// A row is far if its squared distance to the nearest anchor, plus any unusual squared length
+    /// that the projection drops, exceeds this.
     pub far_beyond: f32,
     pub thresholds: Thresholds,
     /// Whether to list every fringe that a row lies in.

@@ -17,6 +17,7 @@ struct Settings {
     column_names: Option<Vec<String>>,
     neighbors: usize,
     far_beyond: f32,
+    usually_dropped: f32,
     thresholds: Thresholds,
     lists_fringes: bool,
     levels: usize,
@@ -59,6 +60,7 @@ impl Model {
             column_names: self.column_names.clone(),
             neighbors: voters.neighbors,
             far_beyond: voters.far_beyond,
+            usually_dropped: preparation.usually_dropped,
             thresholds: voters.thresholds,
             lists_fringes: voters.lists_fringes,
             levels: voters.levels.len(),
@@ -81,6 +83,7 @@ impl Model {
         let model = Self {
             preparation: Preparation {
                 steps: settings.steps,
+                usually_dropped: settings.usually_dropped,
                 centre: list(store, "model/centre")?,
                 scale: list(store, "model/scale")?,
                 projection: table("model/projection")?,

@@ -54,7 +54,7 @@ pub fn check(comm: &Comm, config: &Config, ranks: usize) -> Result<Forecast> {
     let batch = batch_rows(input.columns()).min(input.rows().div_ceil(ranks));
     let labelling =
         (batch * (4 * input.columns() + 12 * width + 100) + 12 * facts.voters() * width) as f64;
-    let peak = preparing.max(fitting_bytes(&plan, ranks, groups)).max(labelling);
+    let peak = preparing.max(fitting_bytes(&plan, ranks)).max(labelling);
     Ok(Forecast {
         rows: input.rows(),
         columns: input.columns(),
@@ -69,8 +69,9 @@ pub fn check(comm: &Comm, config: &Config, ranks: usize) -> Result<Forecast> {
 }
 
 /// The most that a rank holds while members run.
-fn fitting_bytes(plan: &Plan, ranks: usize, groups: usize) -> f64 {
+pub fn fitting_bytes(plan: &Plan, ranks: usize) -> f64 {
     let Facts { rows, width, .. } = plan.facts;
+    let groups = group_count(ranks, plan.members.len(), rows, width);
     let (in_world, in_group) = (rows as f64 / ranks as f64, (rows / (ranks / groups)) as f64);
     // Rows are held as they are and transposed for the search, with their numbers and labels.
     let row = (8 * width + 24) as f64;

@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::io::input::{Input, Side, Tile};
 use crate::io::output::BLOCK_ROWS;
 use crate::model::{Labelled, Labeller, Model};
-use crate::preprocess::Preparer;
+use crate::preprocess::{Preparation, Preparer};
 use crate::timing::Clock;
 use ndarray::Array2;
 use std::ops::Range;
@@ -28,7 +28,7 @@ pub struct Batch {
     pub usable: Option<Vec<usize>>,
     /// The usable rows, prepared.
     pub prepared: Array2<f32>,
-    /// The squared length that the projection dropped from each, if that was asked for.
+    /// How much more squared length than usual the projection dropped from each, if that was asked for.
     dropped: Vec<f32>,
 }
 
@@ -37,9 +37,10 @@ impl Batch {
         input: &Input,
         preparer: &Preparer,
         rows: Range<usize>,
-        width: usize,
+        preparation: &Preparation,
         flags_far: bool,
     ) -> Result<Self> {
+        let width = preparation.width();
         let (mut tiles, mut values, mut dropped) =
             (Vec::new(), Vec::with_capacity(rows.len() * width), Vec::new());
         let mut usable: Option<Vec<usize>> = None;
@@ -57,7 +58,9 @@ impl Batch {
                 (_, None) => {}
             }
             if flags_far {
-                dropped.extend(prepared.dropped());
+                dropped.extend(
+                    prepared.dropped().map(|all| (all - preparation.usually_dropped).max(0.0)),
+                );
             }
             values.extend_from_slice(prepared.rows.flat());
             tiles.push(tile);
@@ -119,7 +122,7 @@ pub fn label_rows<'a>(
         (model.preparation.preparer(input), Labeller::new(&model.voters, own.len()));
     let mut tally = Tally::new(input, &model.voters);
     let mut label = |rows: Range<usize>| {
-        let batch = Batch::read(input, &preparer, rows, model.preparation.width(), flags_far)?;
+        let batch = Batch::read(input, &preparer, rows, &model.preparation, flags_far)?;
         let outside = (0..model.voters.levels[0].outside.len())
             .map(|column| batch.keys(input, Side::MemberLabels(column), |_| ()));
         let labelled =

@@ -102,7 +102,7 @@ impl Cutter<'_> {
         let finest = parts(k, self.overcut).min(useful.max(self.spectrum.components));
         let mut labels = self.cut_rows(&[k], (400 / k).clamp(2, 10), seed).remove(0);
         let mut count = number_by_size(comm, &mut labels).len();
-        if finest > k {
+        if finest > k && self.spectrum.components <= MOST_PARTS {
             let (coarsest, cuts) = ((2 * k).min(k.midpoint(finest) + 1), 2 * (self.overcut - 1));
             let parts = (0..cuts).map(|cut| finest - (finest - coarsest) * cut / (cuts - 1));
             let mut merged = self.cut_and_merge(&parts.collect::<Vec<_>>(), k, seed);

@@ -1,6 +1,7 @@
 //! Each method, from the fit rows to the model's voters. Everything here is collective.
 
-use super::groups::{Needs, group_count};
+use super::check::fitting_bytes;
+use super::groups::Needs;
 use super::levels::{Cutter, Links, number_by_size, parts};
 use crate::config::{MAX_CLUSTERS, Output, Plan};
 use crate::consensus::rank_candidates;
@@ -56,17 +57,11 @@ impl Fit<'_> {
         })
     }
 
+    /// Refuses a plan that cannot fit, before it allocates.
     pub fn check_memory(&self) -> Result<()> {
-        let (comm, rows, members) = (self.data.comm, &self.data.fit.rows, &self.plan.members);
-        let ranks = comm.size() / group_count(comm.size(), members.len(), rows.total, rows.width());
-        let Some(settings) = members.iter().find_map(|member| match member.clusterer {
-            Clusterer::Affinity(settings) => Some(settings),
-            _ => None,
-        }) else {
-            return Ok(());
-        };
-        let what = format!("affinity propagation on {} rows", settings.points);
-        memory::require(comm, settings.bytes(ranks), &what, "lower cluster.anchors, or add nodes")
+        let comm = self.data.comm;
+        let remedy = "lower cluster.anchors, cluster.members or cluster.fit_rows, or add nodes";
+        memory::require(comm, fitting_bytes(self.plan, comm.size()), "the fit", remedy)
     }
 
     /// Voters that give a row to its nearest centre, and the centres in their clusters' order.

@@ -1,8 +1,8 @@
 //! Fitting the preparation on samples, by statistics that one wild row cannot move.
 
 use super::{Preparation, RowSteps, length, principal_axes};
-use crate::comm::{Comm, Spread, share};
-use crate::distance::{RowSlices, median};
+use crate::comm::{Comm, Spread, nth_smallest, share};
+use crate::distance::{RowSlices, matrix, median};
 use crate::error::{Result, refuse};
 use crate::io::input::Input;
 use crate::rng::Seed;
@@ -53,7 +53,7 @@ impl Preparation {
         let usable = sample.total as f64 / drawn as f64;
         let sample = sample.replicate(comm, 0..wanted);
         let (centre, scale) = comm.on_root(|| centre_and_scale(&sample, settings.standardize));
-        let mut preparation = Self { steps, centre, scale, projection: None };
+        let mut preparation = Self { steps, centre, scale, projection: None, usually_dropped: 0.0 };
 
         if settings.standardize || settings.pca.is_some() {
             let count = (sample_rows(columns) as f64 / usable) as usize;
@@ -71,6 +71,17 @@ impl Preparation {
             preparation.projection =
                 settings.pca.map(|count| principal_axes(comm, rows, count, seed));
         }
+        if preparation.projection.is_some() {
+            let preparer = preparation.preparer(input);
+            let dropped = sampler
+                .draw(comm, drawn, 1, |tile, rows| {
+                    let prepared = preparer.prepare(tile, |at| rows[at])?;
+                    Ok((matrix(prepared.dropped().collect(), 1), prepared.places()))
+                })?
+                .rows;
+            preparation.usually_dropped =
+                2.0 * nth_smallest(comm, dropped.local.flat(), dropped.total * 19 / 20);
+        }
         Ok((preparation, usable))
     }
 
@@ -85,7 +96,8 @@ impl Preparation {
         let preparer = self.preparer(input);
         sampler.draw(comm, count, self.width(), |tile, rows| {
             let prepared = preparer.prepare(tile, |at| rows[at])?;
-            Ok((prepared.rows, prepared.usable.unwrap_or_else(|| (0..rows.len()).collect())))
+            let places = prepared.places();
+            Ok((prepared.rows, places))
         })
     }
 }

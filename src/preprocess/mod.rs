@@ -56,6 +56,8 @@ pub struct Preparation {
     pub scale: Vec<f64>,
     /// columns × components
     pub projection: Option<Array2<f32>>,
+    /// The squared length that the projection drops from an ordinary row, at the most.
+    pub usually_dropped: f32,
 }
 
 impl Preparation {
@@ -96,6 +98,11 @@ pub struct Prepared {
 }
 
 impl Prepared {
+    /// The usable rows' places in the tile.
+    pub fn places(&self) -> Vec<usize> {
+        self.usable.clone().unwrap_or_else(|| (0..self.rows.nrows()).collect())
+    }
+
     /// The squared length that the projection took from each row; nothing without a projection.
     pub fn dropped(&self) -> impl Iterator<Item = f32> {
         let squared_length = |row: &[f32]| ndarray::aview1(row).dot(&ndarray::aview1(row));
