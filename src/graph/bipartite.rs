@@ -104,14 +104,30 @@ struct Side<'a> {
 
 /// Leftᵀ · right over all ranks' rows, on the root. Integers make the sum exact in any order.
 fn cross(comm: &Comm, left: Side, right: Side, copies: Option<&[f64]>) -> Option<Sparse<u64>> {
-    let (entries, groups) = group_by_key(left.column.flat(), left.columns);
-    let (left_width, width) = (left.column.ncols() as u32, right.column.ncols());
-    let (left_steps, right_steps) = (left.steps.map(|s| s.flat()), right.steps.map(|s| s.flat()));
-    let right_columns = right.column.flat();
+    // The product jumps between rows, so it takes as many at a time as stay in cache.
+    const BLOCK: usize = 1 << 17;
+    let rows = left.column.nrows();
+    let block = |first: usize| cross_rows(left, right, copies, first..rows.min(first + BLOCK));
+    sum_on_root(
+        comm,
+        (BLOCK..rows).step_by(BLOCK).fold(block(0), |sum, first| &sum + &block(first)),
+    )
+}
+
+fn cross_rows(
+    left: Side,
+    right: Side,
+    copies: Option<&[f64]>,
+    rows: std::ops::Range<usize>,
+) -> Sparse<u64> {
+    let (entries, groups) = group_by_key(left.column.part(rows.clone()).flat(), left.columns);
+    let (left_width, width) = (left.column.ncols(), right.column.ncols());
+    let left_steps = left.steps.map(|steps| &steps.flat()[rows.start * left_width..]);
+    let (right_steps, right_columns) = (right.steps.map(|steps| steps.flat()), right.column.flat());
     let mut builder = RowBuilder::new(right.columns);
     for group in groups {
         for &entry in &entries[group] {
-            let row = (entry / left_width) as usize;
+            let row = rows.start + (entry / left_width as u32) as usize;
             let factor = u64::from(left_steps.map_or(1, |steps| steps[entry as usize]))
                 * copies.map_or(1, |copies| copies[row] as u64);
             let span = row * width..(row + 1) * width;
@@ -121,7 +137,7 @@ fn cross(comm: &Comm, left: Side, right: Side, copies: Option<&[f64]>) -> Option
         }
         builder.end_row();
     }
-    sum_on_root(comm, builder.finish())
+    builder.finish()
 }
 
 fn sum_on_root(comm: &Comm, own: Sparse<u64>) -> Option<Sparse<u64>> {
@@ -191,5 +207,26 @@ impl RowBuilder {
             self.columns,
             self.values,
         )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn counts_span_blocks_of_rows() {
+        let table = |modulus: usize| {
+            Array2::from_shape_fn((300_000, 2), |(row, at)| ((row * row + at) % modulus) as u32)
+        };
+        let (left, right) = (table(7), table(11));
+        let mut expected = Array2::zeros((7, 11));
+        for (a, b) in left.each().zip(right.each()) {
+            a.iter().for_each(|&a| b.iter().for_each(|&b| expected[[a as usize, b as usize]] += 1));
+        }
+        assert_eq!(
+            cross_counts(&Comm::solo(), (&left, 7), (&right, 11), None).unwrap().to_dense(),
+            expected
+        );
     }
 }
