@@ -220,7 +220,7 @@ mod tests {
             Array2::from_shape_fn((300_000, 2), |(row, at)| ((row * row + at) % modulus) as u32)
         };
         let (left, right) = (table(7), table(11));
-        let mut expected = Array2::zeros((7, 11));
+        let mut expected = Array2::<u64>::zeros((7, 11));
         for (a, b) in left.each().zip(right.each()) {
             a.iter().for_each(|&a| b.iter().for_each(|&b| expected[[a as usize, b as usize]] += 1));
         }
