@@ -101,8 +101,7 @@ pub fn fill(settings: &mut Cluster, facts: Facts) {
         });
         let up_to = |most: usize| rows.isqrt().min(most).max(k + 2 + k / 10);
         let usual = match (settings.levels().is_empty(), method) {
-            // In many dimensions, coarse members agree on coarse splits, and would hide the finer ones.
-            (true, _) => [(if low { 2 } else { k / 4 }).max(2).min(k), k],
+            (true, _) => [2.min(k), k],
             (false, Method::ThreeWay) => [k, k],
             (false, _) if merges => [k.max(up_to(80) * 3 / 8), up_to(80)],
             (false, _) => [k, up_to(50)],
