@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 /// Eigenvalues below these are as good as zero, so the ratios between them are noise.
-const GRAPH_FLOOR: f64 = 1e-5;
+const GRAPH_FLOOR: f64 = 1e-6;
 const CONSENSUS_FLOOR: f64 = 3e-3;
 
 /// One possible number of clusters.
@@ -41,7 +41,7 @@ pub fn rank_candidates(
             k,
             graph_gap,
             consensus_gap,
-            score: (graph_gap + 2.0 * consensus_gap) * (k as f64).sqrt(),
+            score: (graph_gap + 1.5 * consensus_gap) * (k as f64).sqrt(),
         }
     };
     let mut candidates: Vec<Candidate> = range.map(candidate).collect();

@@ -19,7 +19,7 @@ use crate::comm::Comm;
 use crate::config::{Config, Output};
 use crate::error::{Result, refuse};
 use crate::io::input::Input;
-use crate::io::output::Store;
+use crate::io::output::{Store, share_unfinished};
 use crate::model::Model;
 use crate::report::Report;
 use crate::summary::Summary;
@@ -63,6 +63,7 @@ fn deliver(
 ) -> Result<Option<Summary>> {
     let destination = Destination::claim(comm, output, input, model)?;
     let report = claim_report(comm, output, input)?;
+    share_unfinished(comm);
     let summary = work(destination)?;
     let write = |(report, summary): (Report, &Summary)| report.write(Path::new(&summary.output));
     comm.agree(report.zip(summary.as_ref()).map(write).transpose())?;

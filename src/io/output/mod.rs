@@ -44,6 +44,14 @@ fn write_failed(target: &Path) -> String {
     format!("cannot write {} (any earlier result is intact)", target.display())
 }
 
+/// Collective. Lets every rank remove the root's unfinished files: once one rank has ended,
+/// the launcher may kill the root before it can.
+pub fn share_unfinished(comm: &Comm) {
+    let own = || UNFINISHED.lock().expect("never poisoned");
+    let paths: Vec<std::ffi::OsString> = comm.on_root(|| own().iter().map(Into::into).collect());
+    *own() = paths.into_iter().map(Into::into).collect();
+}
+
 /// A file under construction beside its target. Dropping it removes it.
 pub struct Draft {
     target: PathBuf,
@@ -162,7 +170,6 @@ impl RowWriter {
             )
         });
         let file = comm.agree(file)?;
-        UNFINISHED.lock().expect("never poisoned").push(path);
         Ok(Self { file, target })
     }
 
