@@ -169,6 +169,10 @@ impl Cluster {
         }
     }
 
+    pub fn largest_level(&self) -> Option<usize> {
+        self.levels().iter().copied().max()
+    }
+
     /// Whether the clusters come from a transfer cut.
     pub fn cuts(&self) -> bool {
         matches!(self.method, Method::Srec | Method::Src | Method::Fcapbk)

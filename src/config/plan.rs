@@ -24,7 +24,7 @@ pub struct Plan {
 
 impl Plan {
     pub fn new(given: &Cluster, facts: Facts, seed: Seed) -> Result<Self> {
-        let (asked, largest_k) = (given.levels().iter().copied().max(), facts.largest_k(given));
+        let (asked, largest_k) = (given.largest_level(), facts.largest_k(given));
         let mut settings = given.clone();
         fill(&mut settings, facts);
 

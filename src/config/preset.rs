@@ -45,7 +45,7 @@ impl Facts {
     /// The largest k that is asked for, or that `"auto"` considers.
     pub fn largest_k(self, cluster: &Cluster) -> usize {
         let considered = self.rows.isqrt().clamp(2, LARGEST_AUTO_K).max(self.pieces);
-        cluster.levels().iter().copied().max().unwrap_or(considered.min(self.rows))
+        cluster.largest_level().unwrap_or(considered.min(self.rows))
     }
 
     /// How many seeds the model's anchors grow from.

@@ -22,8 +22,7 @@ impl Bipartite {
         let affinity = self.affinity(comm);
         comm.on_root(|| {
             let affinity = affinity.expect("the root has E");
-            let degree: Vec<f64> =
-                affinity.outer_iterator().map(|row| row.data().iter().sum()).collect();
+            let degree = super::degrees(&affinity);
             let mut sets = UnionFind::new(self.columns);
             for (&link, (a, b)) in &affinity {
                 if link > FIRM * degree[a as usize].min(degree[b as usize]) {

@@ -22,3 +22,8 @@ pub fn renumber(keys: &mut [u32]) -> usize {
     }
     numbers.len()
 }
+
+/// Each column's total link weight.
+fn degrees(affinity: &crate::linalg::Sparse<f64>) -> Vec<f64> {
+    affinity.outer_iterator().map(|row| row.data().iter().sum()).collect()
+}

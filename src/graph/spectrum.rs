@@ -30,8 +30,7 @@ impl Spectrum {
 
     fn solve(affinity: &Sparse<f64>, count: usize, tolerance: f64, seed: Seed) -> Self {
         let columns = affinity.rows();
-        let degree: Vec<f64> =
-            affinity.outer_iterator().map(|row| row.data().iter().sum()).collect();
+        let degree = super::degrees(affinity);
         // An unused column would make D singular.
         let used: Vec<usize> = (0..columns).filter(|&column| degree[column] > 0.0).collect();
         let mut sets = UnionFind::new(columns);

@@ -112,7 +112,7 @@ pub fn fit(
 
 /// The largest k that is asked for, which the input must have rows for.
 pub fn check_k(cluster: &Cluster, input: &Input) -> Result<Option<usize>> {
-    let k = cluster.levels().iter().copied().max();
+    let k = cluster.largest_level();
     if let Some(k) = k.filter(|&k| k > input.rows()) {
         refuse!("k is {k}, but the input has only {} rows; lower cluster.k", input.rows());
     }
