@@ -3,8 +3,12 @@
 // The loops are private to the library, so their modules are compiled in here.
 #![allow(dead_code, unused_imports)]
 
+#[path = "../src/comm/mod.rs"]
+mod comm;
 #[path = "../src/distance.rs"]
 mod distance;
+#[path = "../src/error.rs"]
+mod error;
 #[path = "../src/linalg/mod.rs"]
 mod linalg;
 #[path = "../src/rng.rs"]
@@ -47,8 +51,8 @@ fn main() {
 
     for (columns, count) in [(16, 6), (48, 1), (48, 6), (784, 5)] {
         let (rows, anchors) = (normal_rows(4096, columns, 1), normal_rows(1000, columns, 2));
-        let queries = Search::Exhaustive.queries(&rows);
-        let rate = gigaflops(rows.len() * 1000, || queries.nearest(&anchors, count));
+        let rate =
+            gigaflops(rows.len() * 1000, || Search::Exhaustive.nearest(&rows, &anchors, count));
         show(&format!("nearest {count} of 1,000 anchors, {columns} columns"), rate);
     }
 
@@ -77,6 +81,6 @@ fn main() {
 
     let (rows, anchors) = (normal_rows(100_000, 2, 7), normal_rows(1000, 2, 8));
     let queries = Search::Leaves.queries(&rows);
-    let each = seconds(|| queries.nearest(&anchors, 5)) * 1e4;
+    let each = seconds(|| queries.nearest(&comm::Comm::solo(), &anchors, 5)) * 1e4;
     println!("{:42} {each:5.1} ns a row", "nearest 5 of 1,000 anchors, 2 columns");
 }

@@ -8,7 +8,6 @@ use std::slice::{ChunksExact, ChunksExactMut};
 pub trait RowSlices<T> {
     fn flat(&self) -> &[T];
     fn at(&self, row: usize) -> &[T];
-    fn at_mut(&mut self, row: usize) -> &mut [T];
     fn each(&self) -> ChunksExact<'_, T>;
     fn each_mut(&mut self) -> ChunksExactMut<'_, T>;
     fn part(&self, rows: Range<usize>) -> ArrayView2<'_, T>;
@@ -25,11 +24,6 @@ impl<T: Copy> RowSlices<T> for ArrayRef2<T> {
     #[inline(always)]
     fn at(&self, row: usize) -> &[T] {
         self.row(row).to_slice().expect("matrices are row-major")
-    }
-
-    #[inline(always)]
-    fn at_mut(&mut self, row: usize) -> &mut [T] {
-        self.row_mut(row).into_slice().expect("matrices are row-major")
     }
 
     #[inline(always)]

@@ -1,16 +1,18 @@
 //! Random sample partition (RSP): a seeded order of the file's rows, whose every range is a
 //! random sample however the file is sorted.
 
-use crate::comm::{Comm, Spread};
+use crate::comm::{Comm, Spread, owner};
 use crate::distance::{RowSlices, matrix, median};
 use crate::error::Result;
 use crate::io::input::{Input, Side, Tile};
 use crate::rng::{Permutation, Seed, mix};
-use bytemuck::Pod;
+use bytemuck::{Pod, zeroed_vec};
 use ndarray::Array2;
 
 /// Wanted rows with fewer values than this between them are read in one call.
 const GAP_VALUES: usize = 1 << 14;
+/// How many values a rank reads before it passes them on.
+const ROUND_VALUES: usize = 1 << 18;
 
 /// Rows in random order, spread over the ranks.
 pub struct Sample<T> {
@@ -40,44 +42,57 @@ impl<'a> Sampler<'a> {
         convert: impl Fn(&Tile, &[usize]) -> Result<(Array2<T>, Vec<usize>)>,
     ) -> Result<Sample<T>> {
         let count = count.min(self.input.rows());
-        let own = comm.share(self.input.rows());
-        let wanted: Vec<usize> = if count >= own.len() {
-            own.filter(|&row| self.order.position_of(row) < count).collect()
-        } else {
-            let rows = (0..count).map(|position| self.order.item_at(position));
-            let mut rows: Vec<usize> = rows.filter(|row| own.contains(row)).collect();
-            rows.sort_unstable();
-            rows
-        };
-        let (mut values, mut origin) = (Vec::with_capacity(wanted.len() * width), Vec::new());
-        comm.agree(self.read(&wanted, |tile, rows| {
-            let (converted, usable) = convert(tile, rows)?;
-            values.extend_from_slice(converted.flat());
-            origin.extend(usable.into_iter().map(|at| rows[at]));
-            Ok(())
-        }))?;
+        let (wanted, positions): (Vec<_>, Vec<_>) = self.own_rows(comm, count).into_iter().unzip();
+        let own = comm.share(count);
+        let (mut values, mut origin) = (zeroed_vec(own.len() * width), vec![None; own.len()]);
 
-        let by_position = |origin: &[usize]| {
-            let mut order: Vec<_> =
-                origin.iter().map(|&row| self.order.position_of(row)).zip(0..).collect();
-            order.sort_unstable();
-            order
-        };
-        let arrange = |order: &[(usize, usize)], values: Vec<T>, origin: Vec<usize>| {
-            let places = || order.iter().map(|pair| pair.1);
-            (matrix(values, width).pick(places()), matrix(origin, 1).pick(places()))
-        };
-        let order = by_position(&origin);
-        let (mut rows, mut origin) = arrange(&order, values, origin);
-        if comm.size() > 1 {
-            let edge = |position| order.partition_point(|pair| pair.0 < position);
-            let parts = (0..comm.size()).map(|rank| crate::comm::share(count, rank, comm.size()));
-            let parts: Vec<_> = parts.map(|part| edge(part.start)..edge(part.end)).collect();
-            let (values, numbers) = (deal(comm, rows, &parts), deal(comm, origin, &parts));
-            (rows, origin) = arrange(&by_position(&numbers), values, numbers);
+        // Rows go straight to their places, a round at a time, so the sample is never held twice.
+        let per_round = ROUND_VALUES.div_ceil(width);
+        let mut rounds = wanted.chunks(per_round).zip(positions.chunks(per_round));
+        for _ in 0..comm.largest(rounds.len()) {
+            let (wanted, mut positions) = rounds.next().unwrap_or_default();
+            let (mut rows, mut places) =
+                (vec![Vec::new(); comm.size()], vec![Vec::new(); comm.size()]);
+            comm.agree(self.read(wanted, |tile, numbers| {
+                let (converted, usable) = convert(tile, numbers)?;
+                let positions = positions.split_off(..numbers.len()).expect("one for each row");
+                for (row, at) in converted.each().zip(usable) {
+                    let rank = owner(count, positions[at], comm.size());
+                    rows[rank].extend_from_slice(row);
+                    places[rank].push([positions[at], numbers[at]]);
+                }
+                Ok(())
+            }))?;
+            for (row, [position, number]) in
+                comm.exchange(&rows).chunks(width).zip(comm.exchange(&places))
+            {
+                values[(position - own.start) * width..][..width].copy_from_slice(row);
+                origin[position - own.start] = Some(number);
+            }
         }
-        let rows = Spread::new(comm, rows);
-        Ok(Sample { origin: rows.with(origin), rows })
+
+        let usable = (0..own.len()).filter(|&place| origin[place].is_some());
+        for (to, from) in usable.enumerate().filter(|(to, from)| to != from) {
+            values.copy_within(from * width..(from + 1) * width, to * width);
+        }
+        let origin: Vec<usize> = origin.into_iter().flatten().collect();
+        values.truncate(origin.len() * width);
+        let rows = Spread::new(comm, matrix(values, width));
+        Ok(Sample { origin: rows.with(matrix(origin, 1)), rows })
+    }
+
+    /// The rows of this rank's hyperslab among the order's first `count`, rising, each with its
+    /// position in the order.
+    fn own_rows(&self, comm: &Comm, count: usize) -> Vec<(usize, usize)> {
+        let own = comm.share(self.input.rows());
+        if count >= own.len() {
+            let placed = own.map(|row| (row, self.order.position_of(row)));
+            return placed.filter(|&(_, position)| position < count).collect();
+        }
+        let placed = (0..count).map(|position| (self.order.item_at(position), position));
+        let mut placed: Vec<_> = placed.filter(|(row, _)| own.contains(row)).collect();
+        placed.sort_unstable_by_key(|&(row, _)| row);
+        placed
     }
 
     /// Reads the ascending rows `wanted`, a tile at a time.
@@ -113,12 +128,6 @@ pub fn read_keys(input: &Input, side: Side, rows: impl Iterator<Item = usize>) -
         }
     }
     Ok(keys)
-}
-
-fn deal<T: Pod>(comm: &Comm, rows: Array2<T>, parts: &[std::ops::Range<usize>]) -> Vec<T> {
-    let part =
-        |range: &std::ops::Range<usize>| rows.part(range.clone()).to_slice().expect("row-major");
-    comm.exchange(&parts.iter().map(part).collect::<Vec<_>>())
 }
 
 /// The rows that the model is fitted on: all distinct rows first, then some of their copies.

@@ -18,6 +18,8 @@ use std::time::{Duration, Instant};
 
 /// MPI counts are `i32`, so longer messages go in parts of this many items.
 const MESSAGE_ITEMS: usize = 1 << 27;
+/// A reduction copies what it sends, so it goes in parts that stay in cache.
+pub const REDUCED_ITEMS: usize = 1 << 16;
 
 /// A group of ranks. A group of one makes no MPI call, and so needs no MPI start-up.
 pub struct Comm {
@@ -56,6 +58,11 @@ impl Traffic {
 pub fn share(total: usize, part: usize, parts: usize) -> Range<usize> {
     let edge = |part: usize| (total as u128 * part as u128 / parts as u128) as usize;
     edge(part)..edge(part + 1)
+}
+
+/// The part whose [`share`] holds `item`.
+pub fn owner(total: usize, item: usize, parts: usize) -> usize {
+    ((item + 1) * parts - 1) / total
 }
 
 /// Like [`share`], in whole blocks of `block` rows.
@@ -134,18 +141,24 @@ impl Comm {
         total[0]
     }
 
+    pub fn largest<T: Equivalence + Copy>(&self, value: T) -> T {
+        let mut largest = [value];
+        self.max(&mut largest);
+        largest[0]
+    }
+
     fn reduce<T: Equivalence + Copy>(&self, values: &mut [T], operation: SystemOperation) {
         let Some(mpi) = &self.mpi else { return };
         Traffic::count(size_of_val(values));
-        for part in values.chunks_mut(MESSAGE_ITEMS) {
+        for part in values.chunks_mut(REDUCED_ITEMS) {
             mpi.all_reduce_into(&part.to_vec()[..], part, operation);
         }
     }
 
     /// Sends `outgoing[r]` to rank r. Returns what arrived, in the senders' order.
-    pub fn exchange<T: Pod>(&self, outgoing: &[&[T]]) -> Vec<T> {
-        let Some(mpi) = &self.mpi else { return outgoing[0].to_vec() };
-        let sending: Vec<usize> = outgoing.iter().map(|part| part.len()).collect();
+    pub fn exchange<T: Pod>(&self, outgoing: &[impl AsRef<[T]>]) -> Vec<T> {
+        let Some(mpi) = &self.mpi else { return outgoing[0].as_ref().to_vec() };
+        let sending: Vec<usize> = outgoing.iter().map(|part| part.as_ref().len()).collect();
         let mut arriving = vec![0_usize; self.size];
         mpi.all_to_all_into(&sending[..], &mut arriving[..]);
         let mut incoming = bytemuck::zeroed_vec::<T>(arriving.iter().sum());
@@ -159,7 +172,7 @@ impl Comm {
                 for piece in target.chunks_mut(MESSAGE_ITEMS) {
                     requests.push(peer.immediate_receive_into(scope, piece));
                 }
-                for piece in bytemuck::cast_slice::<T, u8>(part).chunks(MESSAGE_ITEMS) {
+                for piece in bytemuck::cast_slice::<T, u8>(part.as_ref()).chunks(MESSAGE_ITEMS) {
                     requests.push(peer.immediate_send(scope, piece));
                 }
             }
@@ -175,7 +188,7 @@ impl Comm {
         }
         let mut parts = vec![Vec::new(); self.size];
         items.into_iter().for_each(|item| parts[destination(&item)].push(item));
-        self.exchange(&parts.iter().map(Vec::as_slice).collect::<Vec<_>>())
+        self.exchange(&parts)
     }
 
     /// Every rank's values, in rank order, on the root; nothing elsewhere.
@@ -244,9 +257,7 @@ impl Comm {
 
     /// Fails on every rank, with the lowest failing rank's error, if it failed on any.
     pub fn agree<T>(&self, result: Result<T>) -> Result<T> {
-        let mut from_the_end = [if result.is_err() { self.size - self.rank } else { 0 }];
-        self.max(&mut from_the_end);
-        match from_the_end[0] {
+        match self.largest(if result.is_err() { self.size - self.rank } else { 0 }) {
             0 => result,
             distance => Err(self.on_rank::<Error>(self.size - distance, || {
                 result.err().expect("this rank failed")
@@ -258,6 +269,16 @@ impl Comm {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn every_item_lies_in_its_owners_share() {
+        for (total, parts) in [(1, 1), (2, 8), (1000, 7), (48, 48)] {
+            assert!(
+                (0..total)
+                    .all(|item| share(total, owner(total, item, parts), parts).contains(&item))
+            );
+        }
+    }
 
     #[test]
     fn shares_tile_the_rows_with_empty_ranks_too() {

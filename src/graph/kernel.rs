@@ -33,7 +33,7 @@ impl Kernel {
         neighbors: usize,
     ) -> Bipartite {
         let extra = usize::from(self != Self::Gaussian && anchors.nrows() > 1);
-        let near = rows.nearest(anchors, neighbors + extra);
+        let near = rows.nearest(comm, anchors, neighbors + extra);
         let kept = near.index.ncols() - extra;
         let weight = match self {
             Self::Gaussian => {
@@ -87,9 +87,9 @@ fn sum_to_one(mut weights: Array2<f32>) -> Array2<f32> {
 
 /// Summed in fixed point, so that it is the same on any number of ranks.
 fn mean_distance(comm: &Comm, squared: &ArrayRef2<f32>) -> f32 {
-    let mut largest = [squared.flat().iter().fold(1e-30_f32, |a, &b| if b > a { b } else { a })];
-    comm.max(&mut largest);
-    let scale = (1 << 28) as f32 / largest[0].sqrt();
+    let largest =
+        comm.largest(squared.flat().iter().fold(1e-30_f32, |a, &b| if b > a { b } else { a }));
+    let scale = (1 << 28) as f32 / largest.sqrt();
     let steps = squared.flat().iter().map(|squared| (squared.sqrt() * scale) as i32 as u64).sum();
     let mut sums = [steps, squared.len() as u64];
     comm.sum(&mut sums);
@@ -103,8 +103,12 @@ mod tests {
     use ndarray::array;
 
     fn weights(kernel: Kernel, anchors: &Array2<f32>) -> Vec<f32> {
-        let rows = Search::Exhaustive.queries(&array![[0.0]]);
-        kernel.link(&Comm::solo(), &rows, anchors, 2).weight.flat().to_vec()
+        let rows = array![[0.0]];
+        kernel
+            .link(&Comm::solo(), &Search::Exhaustive.queries(&rows), anchors, 2)
+            .weight
+            .flat()
+            .to_vec()
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 use super::renumber;
 use crate::distance::{RowSlices, median};
-use crate::search::Search;
+use crate::search::{Search, distances};
 use ndarray::ArrayRef2;
 use petgraph::unionfind::UnionFind;
 use serde::{Deserialize, Serialize};
@@ -27,7 +27,7 @@ impl Pieces {
         radius: &[f32],
         k: Option<usize>,
     ) -> Self {
-        let apart = Search::Exhaustive.queries(anchors).distances(anchors).mapv_into(f32::sqrt);
+        let apart = distances(anchors, anchors).mapv_into(f32::sqrt);
         let mut filled: Vec<f32> = radius.iter().copied().filter(|&radius| radius > 0.0).collect();
         let typical = median(&mut filled).unwrap_or(f32::INFINITY);
         let total: usize = rows.iter().sum();
@@ -87,7 +87,6 @@ pub fn join_nearest(
     groups: usize,
     k: usize,
 ) -> Vec<u32> {
-    let queries = Search::Exhaustive.queries(points);
     let (order, ranges) = crate::search::group_by_key(group_of, groups);
     // Prim's spanning tree: each outside group's least gap to the tree, and the group at its end.
     let mut outside: Vec<_> =
@@ -99,7 +98,9 @@ pub fn join_nearest(
         gaps.push(gap);
         let own =
             points.pick(order[ranges[added as usize].clone()].iter().map(|&point| point as usize));
-        for (&group, &squared) in group_of.iter().zip(&queries.nearest(&own, 1).squared) {
+        for (&group, &squared) in
+            group_of.iter().zip(&Search::Exhaustive.nearest(points, &own, 1).squared)
+        {
             if let Some(gap) = outside[group as usize].as_mut().filter(|gap| squared < gap.0) {
                 *gap = (squared, added, group);
             }

@@ -51,7 +51,7 @@ impl Cut {
             .map(|cut| cut.points(comm, graph, spectrum, &sample(cut.sample_size())))
             .collect();
         let problems = open.iter().zip(&tables).map(|(cut, (points, weights))| Problem {
-            points: points.view(),
+            points,
             weights: Some(weights),
             k: cut.k,
             effort: cut.effort,

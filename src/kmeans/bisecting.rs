@@ -27,7 +27,7 @@ impl Cluster {
         }
         let sample = rows.pick(members.iter().copied().step_by(members.len().div_ceil(SPLIT_ROWS)));
         let sides = means(&Comm::solo(), &sample, &sides_of_main_axis(&sample), 2);
-        let centres = Points::new(&Search::Exhaustive, sample.view(), None).refine(
+        let centres = Points::new(&Search::Exhaustive, &sample, None).refine(
             &Comm::solo(),
             sides,
             SPLIT_ITERATIONS,

@@ -6,12 +6,12 @@ mod seeding;
 pub use bisecting::bisect;
 use seeding::plus_plus;
 
-use crate::comm::Comm;
+use crate::comm::{Comm, REDUCED_ITEMS};
 use crate::distance::{RowSlices, matrix, squared};
 use crate::linalg::vectorized;
 use crate::rng::Seed;
-use crate::search::{Neighbors, Queries, Search};
-use ndarray::{Array2, ArrayRef2, ArrayView2};
+use crate::search::{Neighbors, Queries, Search, group_by_key};
+use ndarray::{Array2, ArrayRef2};
 
 /// Offsets from a centre are rounded to this many steps of the cluster's radius. Sums of whole
 /// steps are exact in f64, so they do not depend on how rows are dealt to ranks.
@@ -19,15 +19,14 @@ const STEPS: f32 = (1 << 21) as f32;
 
 /// This rank's part of the points to cluster.
 pub struct Points<'a> {
-    pub rows: ArrayView2<'a, f32>,
+    pub queries: Queries<'a>,
     /// Whole numbers; without them each row counts once.
     pub weights: Option<&'a [f64]>,
-    pub queries: std::rc::Rc<Queries>,
 }
 
 impl<'a> Points<'a> {
-    pub fn new(search: &Search, rows: ArrayView2<'a, f32>, weights: Option<&'a [f64]>) -> Self {
-        Self { queries: search.queries(&rows).into(), rows, weights }
+    pub fn new(search: &Search, rows: &'a ArrayRef2<f32>, weights: Option<&'a [f64]>) -> Self {
+        Self { queries: search.queries(rows), weights }
     }
 
     fn weight(&self, row: usize) -> f64 {
@@ -38,11 +37,11 @@ impl<'a> Points<'a> {
     pub fn refine(&self, comm: &Comm, mut centres: Array2<f32>, iterations: usize) -> Array2<f32> {
         let mut last = None;
         for _ in 0..iterations {
-            let nearest = self.queries.nearest(&centres, 1);
+            let nearest = self.queries.nearest(comm, &centres, 1);
             if comm.total(usize::from(last.as_ref() != Some(&nearest.index))) == 0 {
                 break;
             }
-            recentre(comm, &self.rows, self.weights, &mut centres, &nearest);
+            recentre(comm, self.queries.rows, self.weights, &mut centres, &nearest);
             last = Some(nearest.index);
         }
         centres
@@ -50,7 +49,7 @@ impl<'a> Points<'a> {
 
     /// The weighted squared error of this rank's rows.
     pub fn error(&self, centres: &ArrayRef2<f32>) -> f64 {
-        let squared = self.queries.nearest(centres, 1).squared;
+        let squared = self.queries.nearest(&Comm::solo(), centres, 1).squared;
         squared
             .iter()
             .enumerate()
@@ -61,7 +60,7 @@ impl<'a> Points<'a> {
 
 /// Points that every rank holds in full, to be put in `k` clusters.
 pub struct Problem<'a> {
-    pub points: ArrayView2<'a, f32>,
+    pub points: &'a ArrayRef2<f32>,
     pub weights: Option<&'a [f64]>,
     pub k: usize,
     pub effort: Effort,
@@ -112,28 +111,39 @@ pub fn recentre(
     comm.max(&mut step);
     step.iter_mut().for_each(|step| *step = (step.sqrt() / STEPS).max(1e-30));
 
-    // The last column is the cluster's weight.
-    let mut sums = vec![0.0; count * (width + 1)];
-    let old = centres.flat();
-    vectorized(
-        #[inline(always)]
-        || {
-            for (row, (values, &centre)) in rows.each().zip(nearest.index.flat()).enumerate() {
-                let (centre, weight) =
-                    (centre as usize, weights.map_or(1.0, |weights| weights[row]));
-                let sums = &mut sums[centre * (width + 1)..][..width + 1];
-                let scale = 1.0 / step[centre];
-                for ((sum, value), old) in sums.iter_mut().zip(values).zip(&old[centre * width..]) {
-                    *sum += weight * f64::from(((value - old) * scale).round_ties_even());
+    // Centres are taken a block at a time, so that their sums stay in cache.
+    let block = (REDUCED_ITEMS / (width + 1) + 1).ilog2();
+    let block_of: Vec<u32> = nearest.index.flat().iter().map(|centre| centre >> block).collect();
+    let (order, ranges) = group_by_key(&block_of, count.div_ceil(1 << block));
+    let blocks = centres.as_slice_mut().expect("row-major").chunks_mut(width << block);
+    for ((centres, step), range) in blocks.zip(step.chunks(1 << block)).zip(ranges) {
+        // The last column is the cluster's weight.
+        let mut sums = vec![0.0; step.len() * (width + 1)];
+        let (values, index) = (rows.flat(), nearest.index.flat());
+        vectorized(
+            #[inline(always)]
+            || {
+                for row in order[range].iter().map(|&row| row as usize) {
+                    let centre = index[row] as usize % (1 << block);
+                    let weight = weights.map_or(1.0, |weights| weights[row]);
+                    let sums = &mut sums[centre * (width + 1)..][..width + 1];
+                    let (values, old) =
+                        (&values[row * width..][..width], &centres[centre * width..]);
+                    let scale = 1.0 / step[centre];
+                    for ((sum, value), old) in sums.iter_mut().zip(values).zip(old) {
+                        *sum += weight * f64::from(((value - old) * scale).round_ties_even());
+                    }
+                    sums[width] += weight;
                 }
-                sums[width] += weight;
-            }
-        },
-    );
-    comm.sum(&mut sums);
-    for ((centre, sums), step) in centres.each_mut().zip(sums.chunks(width + 1)).zip(step) {
-        let scale = f64::from(step) / sums[width].max(1.0);
-        centre.iter_mut().zip(sums).for_each(|(value, sum)| *value += (sum * scale) as f32);
+            },
+        );
+        comm.sum(&mut sums);
+        for ((centre, sums), &step) in
+            centres.chunks_mut(width).zip(sums.chunks(width + 1)).zip(step)
+        {
+            let scale = f64::from(step) / sums[width].max(1.0);
+            centre.iter_mut().zip(sums).for_each(|(value, sum)| *value += (sum * scale) as f32);
+        }
     }
 }
 
@@ -164,7 +174,7 @@ mod tests {
         rows.each_mut().enumerate().for_each(|(row, values)| values[row % 3] += 1000.0);
         let weights: Vec<f64> = (0..600).map(|row| f64::from(1 + row % 7)).collect();
         let effort = Effort { restarts: 2, iterations: 10 };
-        let centres = Problem { points: rows.view(), weights: Some(&weights), k: 3, effort }
+        let centres = Problem { points: &rows, weights: Some(&weights), k: 3, effort }
             .solve(&Comm::solo(), Seed(0));
         for centre in centres.each() {
             let members = || (crate::distance::arg_max(centre)..600).step_by(3);
@@ -180,7 +190,7 @@ mod tests {
     #[test]
     fn equal_points_give_fewer_centres() {
         let rows = Array2::from_shape_fn((50, 2), |(row, _)| (row % 2) as f32);
-        let points = Points::new(&Search::Exhaustive, rows.view(), None);
+        let points = Points::new(&Search::Exhaustive, &rows, None);
         assert_eq!(plus_plus(&points, 5, Seed(0)).nrows(), 2);
     }
 }

@@ -3,6 +3,7 @@
 use super::Points;
 use crate::distance::{RowSlices, arg_max};
 use crate::rng::Seed;
+use crate::search::distances;
 use ndarray::Array2;
 use rand::distr::{Distribution, weighted::WeightedIndex};
 
@@ -11,15 +12,15 @@ const DRAWS: usize = 6;
 
 /// Up to `k` distinct points, drawn in proportion to their squared distance from those before.
 pub fn plus_plus(points: &Points, k: usize, seed: Seed) -> Array2<f32> {
-    let mut rng = seed.rng();
-    let mut nearest = vec![f32::MAX; points.rows.nrows()];
+    let (rows, mut rng) = (points.queries.rows, seed.rng());
+    let mut nearest = vec![f32::MAX; rows.nrows()];
     let mut chosen = Vec::new();
     while chosen.len() < k {
         let costs = nearest.iter().enumerate().map(|(row, &d)| points.weight(row) * f64::from(d));
         let Ok(odds) = WeightedIndex::new(costs) else { break };
         let draws = if chosen.is_empty() { 1 } else { DRAWS };
         let drawn: Vec<usize> = odds.sample_iter(&mut rng).take(draws).collect();
-        let squared = points.queries.distances(&points.rows.pick(drawn.iter().copied()));
+        let squared = distances(rows, &rows.pick(drawn.iter().copied()));
         let gain = |squared: &[f32]| -> f64 {
             let gains = nearest.iter().zip(squared).map(|(old, new)| (old - new).max(0.0));
             gains.enumerate().map(|(row, gain)| points.weight(row) * f64::from(gain)).sum()
@@ -28,5 +29,5 @@ pub fn plus_plus(points: &Points, k: usize, seed: Seed) -> Array2<f32> {
         nearest.iter_mut().zip(squared.at(best)).for_each(|(old, new)| *old = old.min(*new));
         chosen.push(drawn[best]);
     }
-    points.rows.pick(chosen)
+    rows.pick(chosen)
 }

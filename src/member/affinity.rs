@@ -5,7 +5,7 @@ use crate::distance::{RowSlices, arg_max};
 use crate::kmeans::{Points, bisect};
 use crate::linalg::vectorized;
 use crate::rng::mix;
-use crate::search::Search;
+use crate::search::{Search, distances};
 use ndarray::{Array2, ArrayRef2};
 
 /// Column sums are taken over these fixed blocks of rows, and then in fixed point.
@@ -63,8 +63,7 @@ impl Affinity {
         k: Option<usize>,
     ) -> Exemplars {
         let own = block_share(points.nrows(), BLOCK, comm.rank(), comm.size());
-        let mut similarity =
-            Search::Exhaustive.queries(points).distances(&points.part(own.clone()));
+        let mut similarity = distances(points, &points.part(own.clone()));
         let median = -nth_smallest(comm, similarity.flat(), points.nrows().pow(2) / 2).max(1e-20);
         for (mut row, weight) in similarity.rows_mut().into_iter().zip(&weights[own.clone()]) {
             row *= -weight;
@@ -110,7 +109,7 @@ impl Affinity {
 /// than the preference's size, so the search for k starts here.
 fn worth_of_a_cluster(points: &ArrayRef2<f32>, weights: &[f32], k: usize) -> f32 {
     let weights: Vec<f64> = weights.iter().map(|&weight| weight.into()).collect();
-    let weighted = Points::new(&Search::Exhaustive, points.view(), Some(&weights));
+    let weighted = Points::new(&Search::Exhaustive, points, Some(&weights));
     let error = |k: usize| weighted.error(&weighted.refine(&Comm::solo(), bisect(points, k), 5));
     let worth = if k == 1 { error(1) } else { (error(k - 1) - error(k + 1)) / 2.0 };
     worth.max(0.01 * error(k) / k as f64).clamp(1e-20, 1e30) as f32

@@ -35,28 +35,33 @@ impl Anchors {
     pub fn choose(&self, data: &Data, seed: Seed) -> Array2<f32> {
         let Data { comm, fit, search, .. } = data;
         let block = fit.block(self.block, self.blocks);
-        let start = search.arrange(if self.selection == Selection::Bisecting {
-            let rows = fit.rows.fetch(comm, if comm.is_root() { block.clone() } else { 0..0 });
-            comm.on_root(|| bisect(&rows, self.count))
-        } else {
-            let drawn =
-                rand::seq::index::sample(&mut seed.rng(), block.len(), self.count.min(block.len()));
-            let mut drawn: Vec<usize> = drawn.iter().map(|at| block.start + at).collect();
-            drawn.sort_unstable();
-            fit.rows.replicate_rows(comm, &drawn)
-        });
+        let start = search.arrange(
+            comm,
+            if self.selection == Selection::Bisecting {
+                let rows = fit.rows.fetch(comm, if comm.is_root() { block.clone() } else { 0..0 });
+                comm.on_root(|| bisect(&rows, self.count))
+            } else {
+                let drawn = rand::seq::index::sample(
+                    &mut seed.rng(),
+                    block.len(),
+                    self.count.min(block.len()),
+                );
+                let mut drawn: Vec<usize> = drawn.iter().map(|at| block.start + at).collect();
+                drawn.sort_unstable();
+                fit.rows.replicate_rows(comm, &drawn)
+            },
+        );
         match self.selection {
             Selection::Random => start,
             Selection::Rsp | Selection::Bisecting if block.len() < fit.rows.total => {
                 let rows = fit.rows.slice(comm, block);
-                Points::new(search, rows.local.view(), None).refine(comm, start, self.iterations)
+                Points::new(search, &rows.local, None).refine(comm, start, self.iterations)
             }
-            _ => Points {
-                rows: fit.rows.local.view(),
-                weights: None,
-                queries: data.queries().clone(),
-            }
-            .refine(comm, start, self.iterations),
+            _ => Points { queries: data.queries(), weights: None }.refine(
+                comm,
+                start,
+                self.iterations,
+            ),
         }
     }
 }

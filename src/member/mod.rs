@@ -13,7 +13,7 @@ use crate::graph::{Bipartite, Cut, Spectrum};
 use crate::kmeans::{Effort, Points, Problem};
 use crate::rng::Seed;
 use crate::sampling::FitRows;
-use crate::search::{Queries, Search};
+use crate::search::{Groups, Queries, Search};
 use ndarray::Array2;
 use serde::{Deserialize, Serialize};
 use std::cell::OnceCell;
@@ -27,7 +27,7 @@ pub struct Data<'a> {
     pub comm: &'a Comm,
     pub fit: &'a FitRows,
     pub search: &'a Search,
-    queries: OnceCell<Rc<Queries>>,
+    groups: OnceCell<Rc<Groups>>,
 }
 
 #[derive(Debug, Clone)]
@@ -72,12 +72,13 @@ pub struct Partition {
 
 impl<'a> Data<'a> {
     pub fn new(comm: &'a Comm, fit: &'a FitRows, search: &'a Search) -> Self {
-        Self { comm, fit, search, queries: OnceCell::new() }
+        Self { comm, fit, search, groups: OnceCell::new() }
     }
 
     /// This rank's rows, grouped for searching once for all members.
-    pub fn queries(&self) -> &Rc<Queries> {
-        self.queries.get_or_init(|| self.search.queries(&self.fit.rows.local).into())
+    pub fn queries(&self) -> Queries<'a> {
+        let rows = &self.fit.rows.local;
+        Queries { rows, groups: self.groups.get_or_init(|| self.search.group(rows).into()).clone() }
     }
 
     /// Each of this rank's rows' nearest centre, exactly.
@@ -93,9 +94,8 @@ impl<'a> Data<'a> {
     pub fn kmeans(&self, k: usize, effort: Effort, seed: Seed) -> Array2<f32> {
         let block = self.fit.rows.replicate(self.comm, 0..(64 * k).max(8192));
         let search = Search::exact(block.ncols());
-        let centres =
-            Problem { points: block.view(), weights: None, k, effort }.solve(self.comm, seed);
-        Points::new(&search, self.fit.rows.local.view(), None).refine(
+        let centres = Problem { points: &block, weights: None, k, effort }.solve(self.comm, seed);
+        Points::new(&search, &self.fit.rows.local, None).refine(
             self.comm,
             centres,
             effort.iterations,

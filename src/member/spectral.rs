@@ -28,7 +28,7 @@ impl Spectral {
     pub fn graph(&self, data: &Data, seed: Seed) -> Bipartite {
         let mut anchors = self.anchors.choose(data, seed.stage("anchors"));
         let link = |anchors: &Array2<f32>| {
-            self.kernel.link(data.comm, data.queries(), anchors, self.neighbors)
+            self.kernel.link(data.comm, &data.queries(), anchors, self.neighbors)
         };
         let mut graph = link(&anchors);
         if let Some(kept) = graph.without_dangling(data.comm, self.least_rows) {
@@ -36,7 +36,7 @@ impl Spectral {
             graph = link(&anchors);
         }
         for &count in &self.upper_layers {
-            let above = Points::new(&Search::Exhaustive, anchors.view(), None).refine(
+            let above = Points::new(&Search::Exhaustive, &anchors, None).refine(
                 &Comm::solo(),
                 bisect(&anchors, count),
                 self.anchors.iterations,
@@ -73,13 +73,12 @@ fn compose(comm: &Comm, lower: &Bipartite, upper: &Bipartite) -> Bipartite {
         }
         ends.push(entries.len());
     }
-    let mut width = [ends.windows(2).map(|w| w[1] - w[0]).max().unwrap_or(1)];
-    comm.max(&mut width);
+    let width = comm.largest(ends.windows(2).map(|w| w[1] - w[0]).max().unwrap_or(1));
     let entry = |(row, at): (usize, usize)| {
         let own = &entries[ends[row]..ends[row + 1]];
         own.get(at).copied().unwrap_or((own[0].0, 0.0))
     };
-    let shape = (lower.rows(), width[0]);
+    let shape = (lower.rows(), width);
     Bipartite {
         column: Array2::from_shape_fn(shape, |at| entry(at).0),
         weight: Array2::from_shape_fn(shape, |at| entry(at).1),

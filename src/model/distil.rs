@@ -59,8 +59,8 @@ impl Voters {
         members: Option<&Array2<u32>>,
     ) -> Self {
         let (comm, rows) = (data.comm, &data.fit.rows);
-        let seeds = data.search.arrange(rows.replicate(comm, 0..seeds));
-        let mut nearest = data.queries().nearest(&seeds, 1);
+        let seeds = data.search.arrange(comm, rows.replicate(comm, 0..seeds));
+        let mut nearest = data.queries().nearest(comm, &seeds, 1);
         let mut seed_of: Vec<u32> = (0..seeds.nrows() as u32).collect();
         let mut clusters: Vec<Vec<u32>> = Vec::new();
         for level in levels {
@@ -96,12 +96,11 @@ impl Voters {
         let usual = nearly_all(data, nearest.squared.flat())
             .max(nearly_all(data, &spacing(data, &anchors)));
         let commonest = |members: &Array2<u32>| {
-            let mut k = [members.fold(0, |a, &b| b.max(a)) + 1];
-            comm.max(&mut k);
+            let k = comm.largest(members.fold(0, |a, &b| b.max(a)) + 1);
             let of_member = |member| {
                 align(&tally(
                     &members.slice(s![.., member..=member]).as_standard_layout().into_owned(),
-                    k[0] as usize,
+                    k as usize,
                 ))
             };
             let labels: Vec<Vec<u32>> = (0..members.ncols()).map(of_member).collect();
@@ -119,7 +118,11 @@ impl Voters {
     pub fn agreement(&self, data: &Data, labels: &[u32]) -> f64 {
         let checked = data.fit.distinct.saturating_sub(CHECKED_ROWS)..data.fit.distinct;
         let own = data.fit.rows.local_range(checked.clone());
-        let voted = Labeller::new(self, 0).label(&data.fit.rows.local.part(own.clone()), &[], &[]);
+        let voted = Labeller::new(data.comm, self, 0).label(
+            &data.fit.rows.local.part(own.clone()),
+            &[],
+            &[],
+        );
         let same =
             voted.levels[0].labels.iter().zip(&labels[own]).filter(|&(&a, &b)| a as u32 == b);
         data.comm.total(same.count()) as f64 / checked.len() as f64

@@ -2,6 +2,7 @@
 
 use super::settled::{OPEN, Settled};
 use super::{Level, Voters};
+use crate::comm::Comm;
 use crate::distance::{RowSlices, arg_max};
 use crate::search::Index;
 use ndarray::{Array2, ArrayRef2};
@@ -51,14 +52,14 @@ impl Level {
 }
 
 impl<'a> Labeller<'a> {
-    /// `rows` is roughly how many will be labelled. It affects only the speed.
-    pub fn new(voters: &'a Voters, rows: usize) -> Self {
+    /// Collective. `rows` is roughly how many will be labelled. It affects only the speed.
+    pub fn new(comm: &Comm, voters: &'a Voters, rows: usize) -> Self {
         let own = |level: &Level| {
             level.cluster.iter().zip(0..).map(|(&c, a)| level.support_for(a, c)).collect()
         };
         let mut labeller = Self {
             voters,
-            index: voters.search.index(voters.anchors.view(), voters.neighbors),
+            index: voters.search.index(comm, &voters.anchors, voters.neighbors),
             settled: None,
             own_support: voters.levels.iter().map(own).collect(),
         };
@@ -89,11 +90,8 @@ impl<'a> Labeller<'a> {
             _ => vec![OPEN; rows.nrows()],
         };
         let open: Vec<usize> = (0..rows.nrows()).filter(|&row| proven[row] == OPEN).collect();
-        let queries = match open.len() == rows.nrows() {
-            true => voters.search.queries(rows),
-            false => voters.search.queries(&rows.pick(open.iter().copied())),
-        };
-        let near = queries.search_in(&self.index);
+        let picked = (open.len() < rows.nrows()).then(|| rows.pick(open.iter().copied()));
+        let near = voters.search.queries(picked.as_deref().unwrap_or(rows)).search_in(&self.index);
         let mut far = vec![0; rows.nrows()];
         for (&row, squared) in open.iter().zip(near.squared.each()) {
             far[row] = u8::from(squared[0] + dropped.get(row).unwrap_or(&0.0) > voters.far_beyond);

@@ -119,7 +119,7 @@ pub fn label_rows<'a>(
 ) -> Result<Tally<'a>> {
     let own = block_share(input.rows(), BLOCK_ROWS, comm.rank(), comm.size());
     let (preparer, labeller) =
-        (model.preparation.preparer(input), Labeller::new(&model.voters, own.len()));
+        (model.preparation.preparer(input), Labeller::new(comm, &model.voters, own.len()));
     let mut tally = Tally::new(input, &model.voters);
     let mut label = |rows: Range<usize>| {
         let batch = Batch::read(input, &preparer, rows, &model.preparation, flags_far)?;
@@ -134,10 +134,9 @@ pub fn label_rows<'a>(
     let batch = batch_rows(input.columns());
     let per_round = (ROUND_VALUES / (batch * input.columns())).clamp(1, 64);
     let mut batches = own.clone().step_by(batch).map(|start| start..own.end.min(start + batch));
-    let mut rounds = [batches.len().div_ceil(per_round)];
-    comm.max(&mut rounds);
-    let mut progress = clock.progress(rounds[0]);
-    for _ in 0..rounds[0] {
+    let rounds = comm.largest(batches.len().div_ceil(per_round));
+    let mut progress = clock.progress(rounds);
+    for _ in 0..rounds {
         comm.agree(batches.by_ref().take(per_round).try_for_each(&mut label))?;
         progress.step();
     }

@@ -196,9 +196,8 @@ impl Cutter<'_> {
 
 /// Collective. Renumbers the clusters in use by falling size. Returns their old numbers.
 pub fn number_by_size(comm: &Comm, labels: &mut [u32]) -> Vec<usize> {
-    let mut count = [labels.iter().max().map_or(0, |&label| label as usize + 1)];
-    comm.max(&mut count);
-    let mut sizes = vec![0_usize; count[0]];
+    let count = comm.largest(labels.iter().max().map_or(0, |&label| label as usize + 1));
+    let mut sizes = vec![0_usize; count];
     labels.iter().for_each(|&label| sizes[label as usize] += 1);
     comm.sum(&mut sizes);
     let mut order: Vec<usize> = (0..sizes.len()).filter(|&cluster| sizes[cluster] > 0).collect();

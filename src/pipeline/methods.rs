@@ -150,9 +150,7 @@ impl Fit<'_> {
 
     /// The number of clusters in labels that are numbered without gaps.
     pub(super) fn count(&self, labels: &[u32]) -> usize {
-        let mut largest = [labels.iter().copied().max().unwrap_or(0)];
-        self.data.comm.max(&mut largest);
-        largest[0] as usize + 1
+        self.data.comm.largest(labels.iter().copied().max().unwrap_or(0)) as usize + 1
     }
 
     /// The transfer cut at each level.

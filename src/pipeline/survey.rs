@@ -64,14 +64,14 @@ pub fn find_pieces(data: &Data, k: Option<usize>, seed: Seed) -> (usize, Vec<Opt
     let blocks = (fit.distinct / (10 * count)).max(1);
     let mut anchors = Anchors { count, selection: Selection::Rsp, iterations: 2, blocks, block: 0 }
         .choose(data, seed);
-    let mut nearest = data.queries().nearest(&anchors, 1);
+    let mut nearest = data.queries().nearest(comm, &anchors, 1);
     for _ in 0..REMOTE_ROUNDS {
         let remote =
             remote_rows(data, nearest.index.flat(), nearest.squared.flat(), anchors.nrows());
         if remote.is_empty() {
             break;
         }
-        let new = data.queries().nearest(&remote, 1);
+        let new = data.queries().nearest(comm, &remote, 1);
         ndarray::azip!((old in &mut nearest.index, least in &mut nearest.squared, &index in &new.index, &squared in &new.squared) {
             if squared < *least {
                 (*old, *least) = (anchors.nrows() as u32 + index, squared);

@@ -4,35 +4,20 @@
 //! It subtracts before it squares: GEMM's |x|² − 2x·a + |a|² cancels for distant clusters.
 
 use super::Neighbors;
+use super::pack::Pack;
 use crate::distance::RowSlices;
-use crate::linalg::Padded;
+use bytemuck::cast_slice;
 use ndarray::ArrayRef2;
 use pulp::{Simd, WithSimd};
+use std::slice::from_ref;
 
-/// Rows that are transposed together: two of the widest vectors.
-pub const PACK: usize = 32;
 /// Anchors per tile. Twelve sums and their operands fill AVX2's sixteen registers.
 const TILE: usize = 6;
 
-/// Copies each pack of rows as columns × [`PACK`]. Unused lanes are zero.
-pub fn pack(rows: &ArrayRef2<f32>, packs: &[&[u32]]) -> Padded {
-    let (values, width) = (rows.flat(), rows.ncols());
-    let mut packed = Padded::zeros(packs.len() * width, PACK);
-    let columns = packed.flat_mut().as_chunks_mut::<PACK>().0;
-    for (columns, pack) in columns.chunks_exact_mut(width).zip(packs) {
-        for (lane, &row) in (0..PACK).zip(*pack) {
-            for (column, &value) in columns.iter_mut().zip(&values[row as usize * width..]) {
-                column[lane] = value;
-            }
-        }
-    }
-    packed
-}
-
-/// Finds the nearest of `shortlist` for the packed `rows`.
+/// Finds the nearest of `shortlist` for the rows in `group`.
 pub struct Scan<'a> {
-    pub packs: &'a [f32],
-    pub rows: &'a [u32],
+    pub rows: &'a ArrayRef2<f32>,
+    pub group: &'a [u32],
     pub anchors: &'a ArrayRef2<f32>,
     pub shortlist: &'a [u32],
     pub found: &'a mut Neighbors,
@@ -42,33 +27,45 @@ impl WithSimd for Scan<'_> {
     type Output = ();
 
     #[inline(always)]
-    fn with_simd<S: Simd>(self, simd: S) {
-        let (width, count, lanes) = (self.anchors.ncols(), self.found.index.ncols(), S::F32_LANES);
+    fn with_simd<S: Simd>(mut self, simd: S) {
+        let last = self.group.len() % (2 * S::F32_LANES);
+        let paired = self.group.len() - if last <= S::F32_LANES { last } else { 0 };
+        self.scan::<S, 2>(simd, &self.group[..paired]);
+        if paired < self.group.len() {
+            self.scan::<S, 1>(simd, &self.group[paired..]);
+        }
+    }
+}
+
+impl Scan<'_> {
+    /// Takes `N` vectors of rows at a time.
+    #[inline(always)]
+    fn scan<S: Simd, const N: usize>(&mut self, simd: S, group: &[u32]) {
+        let (count, lanes) = (self.found.index.ncols(), S::F32_LANES);
         let anchors = self.anchors.flat();
         let found_index = self.found.index.as_slice_mut().expect("row-major");
         let found_squared = self.found.squared.as_slice_mut().expect("row-major");
         let empty = (simd.splat_f32s(f32::INFINITY), simd.splat_u32s(0));
-        let mut best = vec![empty; 2 * count];
-        for (pack, rows) in self.packs.chunks_exact(PACK * width).zip(self.rows.chunks(PACK)) {
-            let pack = S::as_simd_f32s(pack).0;
-            for (pair, rows) in rows.chunks(2 * lanes).enumerate() {
-                best.fill(empty);
-                for tile in self.shortlist.chunks(TILE) {
-                    let mut ids = [tile[0]; TILE];
-                    tile.iter().zip(&mut ids).for_each(|(&id, slot)| *slot = id);
-                    let sums = distances(simd, pack, 2 * pair, anchors, width, ids);
-                    let (first, second) = best.split_at_mut(count);
-                    keep_nearest(simd, first, sums[0], ids, tile.len());
-                    keep_nearest(simd, second, sums[1], ids, tile.len());
+        let (mut best, mut pack) = (vec![empty; N * count], Pack::<S, N>::new(simd, self.rows));
+        for rows in group.chunks(N * lanes) {
+            let pack = pack.fill(simd, rows);
+            best.fill(empty);
+            for tile in self.shortlist.chunks(TILE) {
+                let mut ids = [tile[0]; TILE];
+                tile.iter().zip(&mut ids).for_each(|(&id, slot)| *slot = id);
+                let sums = distances(simd, pack, anchors, ids);
+                for vector in 0..N {
+                    let best = &mut best[vector * count..][..count];
+                    keep_nearest(simd, best, sums[vector], ids, tile.len());
                 }
-                for (rows, best) in rows.chunks(lanes).zip(best.chunks_exact(count)) {
-                    for (place, (squared, index)) in best.iter().enumerate() {
-                        let squared: &[f32] = bytemuck::cast_slice(std::slice::from_ref(squared));
-                        let index: &[u32] = bytemuck::cast_slice(std::slice::from_ref(index));
-                        for ((&row, &squared), &index) in rows.iter().zip(squared).zip(index) {
-                            found_squared[row as usize * count + place] = squared;
-                            found_index[row as usize * count + place] = index;
-                        }
+            }
+            for (rows, best) in rows.chunks(lanes).zip(best.chunks_exact(count)) {
+                for (place, (squared, index)) in best.iter().enumerate() {
+                    let lanes =
+                        cast_slice(from_ref(squared)).iter().zip(cast_slice(from_ref(index)));
+                    for (&row, (&squared, &index)) in rows.iter().zip(lanes) {
+                        found_squared[row as usize * count + place] = squared;
+                        found_index[row as usize * count + place] = index;
                     }
                 }
             }
@@ -78,8 +75,7 @@ impl WithSimd for Scan<'_> {
 
 /// Fills `table` (anchors × rows) with every squared distance.
 pub struct Table<'a> {
-    pub packs: &'a [f32],
-    pub rows: Vec<&'a [u32]>,
+    pub rows: &'a ArrayRef2<f32>,
     pub anchors: &'a ArrayRef2<f32>,
     pub table: &'a mut ArrayRef2<f32>,
 }
@@ -89,43 +85,38 @@ impl WithSimd for Table<'_> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        let (count, width) = self.anchors.dim();
-        for first in (0..count).step_by(TILE) {
-            let ids = std::array::from_fn(|slot| (first + slot).min(count - 1) as u32);
-            for (pack, rows) in self.packs.chunks_exact(PACK * width).zip(&self.rows) {
-                let pack = S::as_simd_f32s(pack).0;
-                for (pair, rows) in rows.chunks(2 * S::F32_LANES).enumerate() {
-                    let sums = distances(simd, pack, 2 * pair, self.anchors.flat(), width, ids);
-                    for (slot, anchor) in (first..count).take(TILE).enumerate() {
-                        let (line, sums) =
-                            (self.table.at_mut(anchor), [sums[0][slot], sums[1][slot]]);
-                        for (&row, &sum) in rows.iter().zip(bytemuck::cast_slice(&sums)) {
-                            line[row as usize] = sum;
-                        }
-                    }
+        let (count, length) = self.table.dim();
+        let (anchors, table) = (self.anchors.flat(), self.table.as_slice_mut().expect("row-major"));
+        let mut pack = Pack::<S, 2>::new(simd, self.rows);
+        for rows in Vec::from_iter(0..length as u32).chunks(2 * S::F32_LANES) {
+            let pack = pack.fill(simd, rows);
+            for first in (0..count).step_by(TILE) {
+                let ids = std::array::from_fn(|slot| (first + slot).min(count - 1) as u32);
+                let sums = distances(simd, pack, anchors, ids);
+                for (slot, anchor) in (first..count).take(TILE).enumerate() {
+                    table[anchor * length + rows[0] as usize..][..rows.len()].copy_from_slice(
+                        &cast_slice(&[sums[0][slot], sums[1][slot]])[..rows.len()],
+                    );
                 }
             }
         }
     }
 }
 
-/// Squared distances from the pack's vectors `first` and `first + 1` to the anchors `ids`.
+/// Squared distances from the packed rows to the anchors `ids`.
 #[inline(always)]
-fn distances<S: Simd>(
+fn distances<S: Simd, const N: usize>(
     simd: S,
-    pack: &[S::f32s],
-    first: usize,
+    pack: &[[S::f32s; N]],
     anchors: &[f32],
-    width: usize,
     ids: [u32; TILE],
-) -> [[S::f32s; TILE]; 2] {
-    let mut sums = [[simd.splat_f32s(0.0); TILE]; 2];
+) -> [[S::f32s; TILE]; N] {
+    let (width, mut sums) = (pack.len(), [[simd.splat_f32s(0.0); TILE]; N]);
     let mut tile = [&anchors[..width]; TILE];
     for (anchor, id) in tile.iter_mut().zip(ids) {
         *anchor = &anchors[id as usize * width..][..width];
     }
-    for (column, vectors) in (0..width).zip(pack.chunks_exact(PACK / S::F32_LANES)) {
-        let rows = [vectors[first], vectors[first + 1]];
+    for (column, &rows) in (0..width).zip(pack) {
         for (slot, anchor) in tile.iter().enumerate() {
             let value = simd.splat_f32s(anchor[column]);
             for (sums, row) in sums.iter_mut().zip(rows) {

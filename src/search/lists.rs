@@ -2,8 +2,9 @@
 //! reads one list, which recalls as much as the reverse and keeps each scan one dense tile.
 
 use super::{Search, group_by_key};
-use crate::distance::RowSlices;
-use ndarray::ArrayRef2;
+use crate::comm::Comm;
+use crate::distance::{RowSlices, matrix};
+use ndarray::{Array2, ArrayRef2};
 use std::ops::Range;
 
 /// The mean length that lists are filled to, when anchors are few.
@@ -18,10 +19,27 @@ pub fn group(rows: &ArrayRef2<f32>, centres: &ArrayRef2<f32>) -> (Vec<u32>, Vec<
     group_by_key(nearest.index.flat(), centres.nrows())
 }
 
-/// Each centre's anchors in rising order: at least `count` of them.
-pub fn fill(anchors: &ArrayRef2<f32>, centres: &ArrayRef2<f32>, count: usize) -> Vec<Vec<u32>> {
+/// Collective. Each anchor's `copies` nearest centres.
+pub fn homes(
+    comm: &Comm,
+    anchors: &ArrayRef2<f32>,
+    centres: &ArrayRef2<f32>,
+    copies: usize,
+) -> Array2<u32> {
+    let own =
+        Search::Exhaustive.nearest(&anchors.part(comm.share(anchors.nrows())), centres, copies);
+    matrix(comm.all_gather(own.index.flat()), own.index.ncols())
+}
+
+/// Collective. Each centre's anchors in rising order: at least `count` of them.
+pub fn fill(
+    comm: &Comm,
+    anchors: &ArrayRef2<f32>,
+    centres: &ArrayRef2<f32>,
+    count: usize,
+) -> Vec<Vec<u32>> {
     let copies = COPIES.max(SHORTEST * centres.nrows() / anchors.nrows());
-    let homes = Search::Exhaustive.nearest(anchors, centres, copies).index;
+    let homes = homes(comm, anchors, centres, copies);
     let mut lists = vec![Vec::new(); centres.nrows()];
     for (homes, anchor) in homes.each().zip(0..) {
         homes.iter().for_each(|&home| lists[home as usize].push(anchor));

@@ -4,14 +4,15 @@
 mod kernel;
 mod leaves;
 mod lists;
+mod pack;
 
 pub use leaves::{Bounds, MAX_TREE_COLUMNS};
 
+use crate::comm::Comm;
 use crate::distance::RowSlices;
-use crate::linalg::Padded;
-use kernel::PACK;
-use ndarray::{Array2, ArrayRef2, ArrayView2};
+use ndarray::{Array2, ArrayRef2};
 use std::ops::Range;
+use std::rc::Rc;
 
 /// How rows are grouped, and so how the shortlists are made.
 #[derive(Debug, Clone)]
@@ -38,43 +39,48 @@ impl Search {
         if columns <= MAX_TREE_COLUMNS { Self::Leaves } else { Self::Exhaustive }
     }
 
-    fn group(&self, rows: &ArrayRef2<f32>) -> (Vec<u32>, Vec<Range<usize>>) {
-        match self {
+    /// Groups rows, once for any number of anchor sets.
+    pub fn group(&self, rows: &ArrayRef2<f32>) -> Groups {
+        let (order, ranges) = match self {
             Self::Exhaustive => ((0..rows.nrows() as u32).collect(), vec![0..rows.nrows(); 1]),
             Self::Leaves => leaves::split(rows),
             Self::Lists(centres) => lists::group(rows, centres),
-        }
-    }
-
-    /// Puts near anchors next to each other, which keeps later passes over them in cache.
-    pub fn arrange(&self, anchors: Array2<f32>) -> Array2<f32> {
-        anchors.pick(self.group(&anchors).0.into_iter().map(|anchor| anchor as usize))
-    }
-
-    /// Groups rows, once for any number of anchor sets.
-    pub fn queries(&self, rows: &ArrayRef2<f32>) -> Queries {
-        let (order, groups) = self.group(rows);
-        let bounds = |group: &Range<usize>| {
-            Bounds::of(order[group.clone()].iter().map(|&row| rows.at(row as usize)))
+        };
+        let bounds = |range: &Range<usize>| {
+            Bounds::of(order[range.clone()].iter().map(|&row| rows.at(row as usize)))
         };
         let bounds = match self {
-            Self::Leaves => groups.iter().map(bounds).collect(),
+            Self::Leaves => ranges.iter().map(bounds).collect(),
             _ => Vec::new(),
         };
-        let packs = groups.iter().flat_map(|group| order[group.clone()].chunks(PACK));
-        let packed = kernel::pack(rows, &packs.collect::<Vec<_>>());
-        Queries { search: self.clone(), order, groups, bounds, packed }
+        Groups { search: self.clone(), order, ranges, bounds }
     }
 
-    /// Prepares anchors, once for any number of rows. `count` is cut to the number of anchors.
-    pub fn index<'a>(&self, anchors: ArrayView2<'a, f32>, count: usize) -> Index<'a> {
+    pub fn queries<'a>(&self, rows: &'a ArrayRef2<f32>) -> Queries<'a> {
+        Queries { rows, groups: self.group(rows).into() }
+    }
+
+    /// Collective. Puts near anchors next to each other, which keeps later passes in cache.
+    pub fn arrange(&self, comm: &Comm, anchors: Array2<f32>) -> Array2<f32> {
+        let order = match self {
+            Self::Lists(centres) => {
+                group_by_key(lists::homes(comm, &anchors, centres, 1).flat(), centres.nrows()).0
+            }
+            _ => self.group(&anchors).order,
+        };
+        anchors.pick(order.into_iter().map(|anchor| anchor as usize))
+    }
+
+    /// Collective. Prepares anchors that every rank holds, once for any number of rows.
+    /// `count` is cut to the number of anchors.
+    pub fn index<'a>(&self, comm: &Comm, anchors: &'a ArrayRef2<f32>, count: usize) -> Index<'a> {
         let count = count.min(anchors.nrows());
         let shortlists = match self {
             Self::Leaves if anchors.nrows() > leaves::FEW_ANCHORS => {
-                Shortlists::Tree(leaves::tree(&anchors))
+                Shortlists::Tree(leaves::tree(anchors))
             }
             Self::Lists(centres) if anchors.nrows() > lists::FEW_ANCHORS => {
-                Shortlists::Lists(lists::fill(&anchors, centres, count))
+                Shortlists::Lists(lists::fill(comm, anchors, centres, count))
             }
             _ => Shortlists::All((0..anchors.nrows() as u32).collect()),
         };
@@ -87,12 +93,12 @@ impl Search {
         anchors: &ArrayRef2<f32>,
         count: usize,
     ) -> Neighbors {
-        self.queries(rows).nearest(anchors, count)
+        self.queries(rows).nearest(&Comm::solo(), anchors, count)
     }
 }
 
 pub struct Index<'a> {
-    anchors: ArrayView2<'a, f32>,
+    anchors: &'a ArrayRef2<f32>,
     count: usize,
     shortlists: Shortlists,
 }
@@ -103,18 +109,24 @@ enum Shortlists {
     Lists(Vec<Vec<u32>>),
 }
 
-/// Rows, grouped and transposed for the kernel.
-pub struct Queries {
+/// Which rows share a shortlist.
+pub struct Groups {
     search: Search,
     order: Vec<u32>,
-    groups: Vec<Range<usize>>,
+    ranges: Vec<Range<usize>>,
     bounds: Vec<Bounds>,
-    packed: Padded,
 }
 
-impl Queries {
-    pub fn nearest(&self, anchors: &ArrayRef2<f32>, count: usize) -> Neighbors {
-        self.search_in(&self.search.index(anchors.view(), count))
+/// Rows with their groups.
+pub struct Queries<'a> {
+    pub rows: &'a ArrayRef2<f32>,
+    pub groups: Rc<Groups>,
+}
+
+impl Queries<'_> {
+    /// Collective over ranks that hold the same anchors, and so share the work of indexing them.
+    pub fn nearest(&self, comm: &Comm, anchors: &ArrayRef2<f32>, count: usize) -> Neighbors {
+        self.search_in(&self.groups.search.index(comm, anchors, count))
     }
 
     /// `index` must come from the same [`Search`].
@@ -122,46 +134,30 @@ impl Queries {
         self.search_with(pulp::Arch::new(), index)
     }
 
-    /// All squared distances, as anchors × rows.
-    pub fn distances(&self, anchors: &ArrayRef2<f32>) -> Array2<f32> {
-        let packs = self.groups.iter().flat_map(|group| self.order[group.clone()].chunks(PACK));
-        let mut table = Array2::zeros((anchors.nrows(), self.order.len()));
-        let (packs, rows) = (self.packed.flat(), packs.collect());
-        pulp::Arch::new().dispatch(kernel::Table { packs, rows, anchors, table: &mut table });
-        table
-    }
-
     fn search_with(&self, arch: pulp::Arch, index: &Index) -> Neighbors {
-        let shape = (self.order.len(), index.count);
+        let (Groups { order, ranges, bounds, .. }, anchors) = (&*self.groups, index.anchors);
+        let shape = (order.len(), index.count);
         let mut found = Neighbors { index: Array2::zeros(shape), squared: Array2::zeros(shape) };
-        let mut packs = self.packed.flat();
-        for (number, group) in self.groups.iter().enumerate().filter(|(_, group)| !group.is_empty())
-        {
-            let from_tree;
+        for (number, range) in ranges.iter().enumerate().filter(|(_, range)| !range.is_empty()) {
             let shortlist = match &index.shortlists {
                 Shortlists::All(all) => all,
                 Shortlists::Lists(lists) => &lists[number],
                 Shortlists::Tree(tree) => {
-                    from_tree = leaves::shortlist(
-                        &**tree,
-                        &index.anchors,
-                        &self.bounds[number],
-                        index.count,
-                    );
-                    &from_tree
+                    &leaves::shortlist(&**tree, anchors, &bounds[number], index.count)
                 }
             };
-            let len = group.len().next_multiple_of(PACK) * index.anchors.ncols();
-            arch.dispatch(kernel::Scan {
-                packs: packs.split_off(..len).expect("every group is packed"),
-                rows: &self.order[group.clone()],
-                anchors: &index.anchors,
-                shortlist,
-                found: &mut found,
-            });
+            let (rows, group) = (self.rows, &order[range.clone()]);
+            arch.dispatch(kernel::Scan { rows, group, anchors, shortlist, found: &mut found });
         }
         found
     }
+}
+
+/// All squared distances, as anchors × rows.
+pub fn distances(rows: &ArrayRef2<f32>, anchors: &ArrayRef2<f32>) -> Array2<f32> {
+    let mut table = Array2::zeros((anchors.nrows(), rows.nrows()));
+    pulp::Arch::new().dispatch(kernel::Table { rows, anchors, table: &mut table });
+    table
 }
 
 /// Sorts items by their key, which is below `keys`. Returns the items and each key's range.

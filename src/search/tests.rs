@@ -26,8 +26,9 @@ fn exact_searches_match_brute_force_on_every_instruction_set() {
         let anchors = normal_rows(5 + 61 * seed, width, 99) + 300.0;
         let search = Search::exact(width);
         for arch in architectures() {
-            let found =
-                search.queries(&rows).search_with(arch, &search.index(anchors.view(), 1 + seed));
+            let found = search
+                .queries(&rows)
+                .search_with(arch, &search.index(&Comm::solo(), &anchors, 1 + seed));
             for (row, values) in rows.each().enumerate() {
                 let exact = brute_force(values, &anchors);
                 for (place, &anchor) in found.index.at(row).iter().enumerate() {
