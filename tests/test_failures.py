@@ -76,3 +76,9 @@ def test_affinity_propagation_refuses_what_cannot_fit(tmp_path):
     path = save(tmp_path / "data.h5", np.random.default_rng(0).random((200_000, 2)))
     huge = ["--set=cluster.method=ap", "--set=cluster.anchors=200000"]
     assert "lower cluster.anchors" in refusal(path, *huge, cwd=tmp_path, ranks=2)
+
+
+def test_tied_eigenvalues_are_no_failure(tmp_path):
+    np.save(tmp_path / "ties.npy", np.tile(np.eye(40, dtype="f4"), (4, 1)))
+    labels = cluster(tmp_path / "ties.npy", k=3, preset="paper").labels.reshape(4, 40)
+    assert (labels == labels[0]).all() and set(labels[0]) == {0, 1, 2}
