@@ -10,6 +10,8 @@
 #SBATCH --time=00:30:00
 # SITE: add --partition and --account lines here, if they are needed.
 set -euo pipefail
+# Otherwise OpenBLAS starts an idle thread for each CPU in every rank.
+export OPENBLAS_NUM_THREADS=1
 
 # SITE: load the modules that srec-mpi was built with, as in: module load openmpi hdf5 openblas
 # SITE: mpirun, or "srun --mpi=pmix --kill-on-bad-exit" (--mpi=pmi2 for MPICH).
