@@ -210,11 +210,8 @@ impl Options {
     /// Collective. Runs `job` with progress, and prints its summary.
     fn show(&self, comm: &Comm, job: impl FnOnce(Clock) -> Result<Option<Summary>>) -> Result<()> {
         let verbose = comm.is_root() && !self.quiet;
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        if verbose && comm.size() == 1 && cores > 1 {
-            eprintln!(
-                "running on one core; to use all {cores}, start with: mpirun -n {cores} srec-mpi ..."
-            );
+        if verbose && comm.size() == 1 {
+            suggest_mpirun();
         }
         let summary = job(Clock::new(verbose))?;
         comm.on_root(|| {
@@ -226,6 +223,17 @@ impl Options {
                 .for_each(|warning| eprintln!("warning: {warning}"));
             print_either(&summary, self.json)
         })
+    }
+}
+
+fn suggest_mpirun() {
+    let threads = std::thread::available_parallelism().map_or(1, usize::from);
+    // mpirun has a slot for each core, not for each hardware thread.
+    let cores = sysinfo::System::physical_core_count().map_or(threads, |cores| cores.min(threads));
+    if cores > 1 {
+        eprintln!(
+            "running on one core; to use all {cores}, start with: mpirun -n {cores} srec-mpi ..."
+        );
     }
 }
 
