@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from harness import blobs, cluster, refusal, run, save
+from harness import blobs, cluster, refusal, run, save, succeed
 
 
 @pytest.fixture
@@ -61,6 +61,24 @@ def test_only_an_earlier_result_is_replaced(tmp_path, earlier):
     assert "not an earlier result" in refusal("generate", "moons", "-o", other)
     assert "cannot write" in refusal(data, "-o", tmp_path / "absent" / "result.h5", ranks=2)
     assert (data.read_bytes(), other.read_bytes()) == before
+
+
+def test_a_read_only_result_is_refused_at_the_start(tmp_path, earlier):
+    earlier.chmod(0o444)
+    few = save(tmp_path / "few.h5", np.eye(5))
+    # Too large a k would be found later.
+    assert "is read-only" in refusal(few, "-k", 6, "-o", earlier, ranks=2)
+
+
+@pytest.mark.parametrize("mode", [0o664, 0o600])
+def test_a_result_keeps_the_mode_of_the_one_it_replaces(tmp_path, mode):
+    result = tmp_path / "result.h5"
+    job = [save(tmp_path / "data.h5", blobs([50] * 2)[0]), "-k", 2, "-o", result]
+    succeed(*job, umask=0o027)
+    assert result.stat().st_mode & 0o777 == 0o640
+    result.chmod(mode)
+    succeed(*job, umask=0o027)
+    assert result.stat().st_mode & 0o777 == mode
 
 
 def test_a_panic_on_one_rank_ends_the_job(tmp_path, earlier):

@@ -14,7 +14,7 @@ use crate::comm::Comm;
 use crate::error::{Context, Result, refuse};
 use bytemuck::Pod;
 use serde::{Deserialize, Serialize};
-use std::fs::File;
+use std::fs::{File, Permissions};
 use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
@@ -56,10 +56,12 @@ pub fn share_unfinished(comm: &Comm) {
 pub struct Draft {
     target: PathBuf,
     temporary: TempPath,
+    /// Those of the file that this one replaces.
+    permissions: Option<Permissions>,
 }
 
 impl Draft {
-    /// Refuses a target that is one of `inputs`, or that exists and fails `is_ours`.
+    /// Refuses a target that is one of `inputs`, is read-only, or exists and fails `is_ours`.
     pub fn begin<'a>(
         target: &Path,
         inputs: impl IntoIterator<Item = &'a Path>,
@@ -79,6 +81,9 @@ impl Draft {
                     "{name} exists and is not an earlier result; move it, or choose another output path"
                 );
             }
+            if existing.permissions().readonly() {
+                refuse!("{name} is read-only; make it writable, or choose another output path");
+            }
         }
         // Renaming onto a symbolic link would replace the link, not the result behind it.
         let target = target.canonicalize().unwrap_or_else(|_| target.into());
@@ -87,12 +92,13 @@ impl Draft {
         else {
             refuse!("the output path \"{name}\" names no file")
         };
+        let permissions = target.metadata().ok().map(|old| old.permissions());
+        // A replacement is private until it is whole.
+        let mode = if permissions.is_some() { 0o600 } else { 0o666 };
         let temporary = tempfile::Builder::new()
             .prefix(&format!(".{}.", file.display()))
             .suffix(".partial")
-            .permissions(
-                target.metadata().map_or(PermissionsExt::from_mode(0o666), |old| old.permissions()),
-            )
+            .permissions(Permissions::from_mode(mode))
             .tempfile_in(folder)
             .map_err(|error| error.kind())
             .or_input(|| {
@@ -100,7 +106,7 @@ impl Draft {
             })?
             .into_temp_path();
         UNFINISHED.lock().expect("never poisoned").push(temporary.to_path_buf());
-        Ok(Self { target, temporary })
+        Ok(Self { target, temporary, permissions })
     }
 
     pub fn path(&self) -> &Path {
@@ -118,8 +124,15 @@ impl Draft {
 
     /// Flushes the file to disk, and only then puts it in the target's place.
     pub fn commit(self) -> Result<()> {
+        // Some file systems have no modes, or cannot flush a folder. Neither should cost the result.
+        if let Some(permissions) = self.permissions.clone() {
+            let _ = std::fs::set_permissions(&self.temporary, permissions);
+        }
         self.flush()?;
-        self.temporary.persist(&self.target).or_failure(|| write_failed(&self.target))
+        let folder = File::open(self.temporary.with_file_name("."));
+        self.temporary.persist(&self.target).or_failure(|| write_failed(&self.target))?;
+        let _ = folder.and_then(|folder| folder.sync_all());
+        Ok(())
     }
 }
 
