@@ -15,13 +15,15 @@ use crate::error::{Context, Result, refuse};
 use bytemuck::Pod;
 use serde::{Deserialize, Serialize};
 use std::fs::{File, Permissions};
-use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use tempfile::TempPath;
 
-/// Ranks write whole blocks of this many rows, so no two share a page of the file. On NFS,
-/// two clients that write one page can undo each other's bytes.
+/// Ranks write whole blocks of this many rows, so that they seldom share a page of the file.
+/// They still do in the fringe lists, and where pages exceed 4 KiB. An NFS client widens a write
+/// to its cached page, and so can undo another's bytes, unless the file is opened with `O_DSYNC`,
+/// as [`RowWriter`] does there.
 pub const BLOCK_ROWS: usize = 4096;
 
 /// The files that are still being built.
@@ -155,6 +157,16 @@ impl Slot {
     }
 }
 
+#[cfg(target_os = "linux")]
+fn is_on_nfs(path: &Path) -> bool {
+    rustix::fs::statfs(path).is_ok_and(|system| system.f_type == rustix::fs::NFS_SUPER_MAGIC)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn is_on_nfs(_: &Path) -> bool {
+    false
+}
+
 /// One rank's handle for writing its rows.
 pub struct RowWriter {
     file: File,
@@ -175,7 +187,9 @@ impl RowWriter {
         });
         let [path, target] =
             [path, target].map(|bytes| PathBuf::from(std::ffi::OsString::from_vec(bytes)));
-        let file = File::options().write(true).open(&path).or_input(|| {
+        // See `BLOCK_ROWS`.
+        let flags = if comm.size() > 1 && is_on_nfs(&path) { libc::O_DSYNC } else { 0 };
+        let file = File::options().write(true).custom_flags(flags).open(&path).or_input(|| {
             format!(
                 "rank {} cannot reach {}; put it on a file system that all nodes share",
                 comm.rank(),
