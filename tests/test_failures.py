@@ -1,5 +1,7 @@
 """Bad input ends every rank with one message, and leaves the earlier result alone."""
 
+import subprocess
+
 import numpy as np
 import pytest
 from harness import blobs, cluster, refusal, run, save, succeed
@@ -79,6 +81,28 @@ def test_a_result_keeps_the_mode_of_the_one_it_replaces(tmp_path, mode):
     result.chmod(mode)
     succeed(*job, umask=0o027)
     assert result.stat().st_mode & 0o777 == mode
+
+
+# Fails as NFS does over quota, on a file that HDF5 has written to.
+FAILING_CLOSE = """
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+int close(int file) {
+    int fails = (fcntl(file, F_GETFL) & O_ACCMODE) == O_RDWR && lseek(file, 0, SEEK_END) > 0;
+    int status = syscall(SYS_close, file);
+    return fails ? (errno = EDQUOT, -1) : status;
+}
+"""
+
+
+def test_a_failure_to_close_the_result_is_reported(tmp_path, earlier):
+    shim = tmp_path / "close.so"
+    compiler = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", shim]
+    subprocess.run(compiler, input=FAILING_CLOSE, text=True, check=True)
+    job = [tmp_path / "data.h5", "-k", 3, "-o", earlier]
+    assert "quota exceeded" in refusal(*job, code=1, env={"LD_PRELOAD": str(shim)})
 
 
 def test_a_panic_on_one_rank_ends_the_job(tmp_path, earlier):

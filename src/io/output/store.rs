@@ -89,7 +89,8 @@ impl Store {
 
     /// Reports what the library could not write until now.
     pub fn close(self) -> Result<()> {
-        self.wrote(self.file.flush())
+        let closed = self.file.flush().and_then(|()| self.file.close());
+        closed.map_err(|cause| write_error(&self.name, &cause))
     }
 
     fn wrote<T>(&self, outcome: hdf5::Result<T>) -> Result<T> {
