@@ -7,7 +7,7 @@ import time
 
 import psutil
 import pytest
-from harness import ENVIRONMENT, blobs, command, overrides, run, save, succeed
+from harness import ENVIRONMENT, blobs, command, overrides, refusal, run, save, succeed
 
 # Takes minutes, so it is still running when the signal comes.
 SLOW = overrides({"k": 300, "members": 200, "anchors": 5000})
@@ -78,9 +78,10 @@ def test_a_stopped_job_ends_and_keeps_the_earlier_result(job, tmp_path, ranks, t
 @pytest.mark.parametrize(
     ("variables", "speaks"),
     [
-        ({"PMI_RANK": "0", "PMI_SIZE": "2"}, False),
-        ({"PMI_RANK": "1", "PMI_SIZE": "2"}, True),
+        ({"PMI_RANK": "0", "PMI_SIZE": "2"}, True),
+        ({"PMI_RANK": "1", "PMI_SIZE": "2"}, False),
         ({"PMI_ID": "1"}, True),
+        ({"PMI_ID": "1", "SLURM_PROCID": "0", "SLURM_STEP_NUM_TASKS": "1"}, True),
     ],
 )
 def test_a_rank_of_another_mpis_launcher_writes_nothing(job, tmp_path, variables, speaks):
@@ -94,3 +95,8 @@ def test_a_rank_of_another_mpis_launcher_writes_nothing(job, tmp_path, variables
 def test_a_batch_script_is_no_launcher(job):
     done = succeed(*job, "-k", 2, env={"SLURM_PROCID": "0", "SLURM_NTASKS": "48"})
     assert "on 1 rank" in done.stdout
+
+
+def test_a_steps_shell_is_told_how_to_run_on_one_core(job):
+    step = {"SLURM_PROCID": "0", "SLURM_STEP_NUM_TASKS": "4"}
+    assert "mpirun -n 1" in refusal(*job, env=step)

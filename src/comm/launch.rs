@@ -5,25 +5,30 @@ use crate::error::{Error, Result};
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::Communicator;
 
-/// Where launchers put a process's rank and the job's size. The first pair that is set counts,
-/// since `mpirun` may itself run under `srun`.
-const LAUNCHERS: [(&str, &str); 4] = [
-    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
+/// Where launchers put a process's rank and the job's size. With no size, MPI has to be asked.
+/// The first entry that is set counts, since `mpirun` may itself run under `srun`.
+const LAUNCHERS: [(&str, Option<&str>); 8] = [
+    ("OMPI_COMM_WORLD_RANK", Some("OMPI_COMM_WORLD_SIZE")),
     // MPICH, Intel MPI and `srun --mpi=pmi2`.
-    ("PMI_RANK", "PMI_SIZE"),
-    ("MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"),
+    ("PMI_RANK", Some("PMI_SIZE")),
+    ("MV2_COMM_WORLD_RANK", Some("MV2_COMM_WORLD_SIZE")),
+    // MPICH's `-pmi-port`.
+    ("PMI_ID", None),
     // The size is unset in a batch script itself, which is no launch.
-    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
+    ("SLURM_PROCID", Some("SLURM_STEP_NUM_TASKS")),
+    // PMIx and Cray's launchers. They come last since `srun` may set these too.
+    ("PMIX_RANK", None),
+    ("PMI_RANK", None),
+    ("PALS_RANKID", None),
 ];
-/// PMIx, Cray's launchers and MPICH's `-pmi-port` give a rank but no size: MPI has to be asked.
-const RANKS_ALONE: [&str; 4] = ["PMIX_RANK", "PMI_RANK", "PALS_RANKID", "PMI_ID"];
 
 /// This process's rank and the job's size, as far as a launcher has told them.
 fn announced() -> Option<(usize, Option<usize>)> {
     let number = |name: &str| std::env::var(name).ok()?.parse::<usize>().ok();
-    let whole = LAUNCHERS.iter().find_map(|(rank, size)| number(rank).zip(number(size)));
-    let rank_alone = || Some((RANKS_ALONE.into_iter().find_map(number)?, None));
-    whole.map(|(rank, size)| (rank, Some(size))).or_else(rank_alone)
+    LAUNCHERS.into_iter().find_map(|(rank, size)| match size {
+        Some(size) => Some((number(rank)?, Some(number(size)?))),
+        None => Some((number(rank)?, None)),
+    })
 }
 
 /// Runs `job` on all ranks, and returns the exit code. `job` must fail on all ranks or on none.
@@ -42,15 +47,17 @@ pub fn launch(job: impl FnOnce(&Comm) -> Result<()>, before_abort: fn()) -> u8 {
         let mismatch = Error::Input(format!(
             "the launcher started several processes, but each is alone in its MPI job. Start \
              srec-mpi with the mpirun of the MPI that it was built against ({}), or give srun the \
-             matching --mpi: pmix for Open MPI, pmi2 for MPICH",
+             matching --mpi: pmix for Open MPI, pmi2 for MPICH. To run on one core from a shell \
+             that srun started, use mpirun -n 1",
             library()
         ));
-        // Rank 1 speaks, since without a size rank 0 cannot tell that it has company.
-        if rank != 1 {
+        // Rank 0 may be the only one, in a step's shell. But without a size it never gets here.
+        let speaks = rank == usize::from(size.is_none());
+        if !speaks {
             // The launcher may kill the job at the first exit.
             std::thread::sleep(std::time::Duration::from_secs(1));
         }
-        return report(rank == 1, Err(mismatch));
+        return report(speaks, Err(mismatch));
     }
 
     // Unwinding would finalize MPI, which waits for ranks that are waiting for this one.
