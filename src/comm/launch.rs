@@ -41,7 +41,9 @@ pub fn launch(job: impl FnOnce(&Comm) -> Result<()>, before_abort: fn()) -> u8 {
         return std::panic::catch_unwind(job).unwrap_or(1);
     };
 
-    let universe = mpi::initialize().expect("MPI starts once");
+    // Other threads exist, such as the one that waits for signals, but none of them calls MPI.
+    let (universe, _) =
+        mpi::initialize_with_threading(mpi::Threading::Funneled).expect("MPI starts once");
     let world = Comm::over(universe.world(), true);
     if world.size() == 1 && (rank > 0 || size.is_some()) {
         let mismatch = Error::Input(format!(
