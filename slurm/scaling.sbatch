@@ -5,11 +5,11 @@
 # Lines marked SITE are the ones to change; sbatch's own options override those below.
 #SBATCH --job-name=srec-scaling
 #SBATCH --output=srec-scaling-%j.out
-# Other jobs on the same nodes would spoil the times.
+# Other jobs on the same nodes would spoil the times. --mem=0 is all of each node's memory.
 #SBATCH --exclusive
+#SBATCH --mem=0
 # SITE: the largest run's size.
 #SBATCH --ntasks=48
-#SBATCH --mem-per-cpu=1500M
 #SBATCH --time=02:00:00
 # SITE: add --partition and --account lines here, if they are needed.
 set -euo pipefail
