@@ -47,7 +47,8 @@ fi
 
 # Containers run as root, and may have fewer cores than ranks.
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
-export OMPI_MCA_rmaps_base_oversubscribe=1
+export OMPI_MCA_rmaps_base_oversubscribe=1 # Open MPI 4
+export PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe # Open MPI 5
 
 build() {
     cargo build --release --locked
