@@ -1,8 +1,10 @@
 """Bad input ends every rank with one message, and leaves the earlier result alone."""
 
+import subprocess
+
 import numpy as np
 import pytest
-from harness import blobs, cluster, refusal, run, save
+from harness import blobs, cluster, refusal, run, save, succeed
 
 
 @pytest.fixture
@@ -63,6 +65,46 @@ def test_only_an_earlier_result_is_replaced(tmp_path, earlier):
     assert (data.read_bytes(), other.read_bytes()) == before
 
 
+def test_a_read_only_result_is_refused_at_the_start(tmp_path, earlier):
+    earlier.chmod(0o444)
+    few = save(tmp_path / "few.h5", np.eye(5))
+    # Too large a k would be found later.
+    assert "is read-only" in refusal(few, "-k", 6, "-o", earlier, ranks=2)
+
+
+@pytest.mark.parametrize("mode", [0o664, 0o600])
+def test_a_result_keeps_the_mode_of_the_one_it_replaces(tmp_path, mode):
+    result = tmp_path / "result.h5"
+    job = [save(tmp_path / "data.h5", blobs([50] * 2)[0]), "-k", 2, "-o", result]
+    succeed(*job, umask=0o027)
+    assert result.stat().st_mode & 0o777 == 0o640
+    result.chmod(mode)
+    succeed(*job, umask=0o027)
+    assert result.stat().st_mode & 0o777 == mode
+
+
+# Fails as NFS does over quota, on a file that HDF5 has written to.
+FAILING_CLOSE = """
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+int close(int file) {
+    int fails = (fcntl(file, F_GETFL) & O_ACCMODE) == O_RDWR && lseek(file, 0, SEEK_END) > 0;
+    int status = syscall(SYS_close, file);
+    return fails ? (errno = EDQUOT, -1) : status;
+}
+"""
+
+
+def test_a_failure_to_close_the_result_is_reported(tmp_path, earlier):
+    shim = tmp_path / "close.so"
+    compiler = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", shim]
+    subprocess.run(compiler, input=FAILING_CLOSE, text=True, check=True)
+    job = [tmp_path / "data.h5", "-k", 3, "-o", earlier]
+    assert "quota exceeded" in refusal(*job, code=1, env={"LD_PRELOAD": str(shim)})
+
+
 def test_a_panic_on_one_rank_ends_the_job(tmp_path, earlier):
     arguments = [tmp_path / "data.h5", "-k", 3, "-o", earlier]
     # With mpirun's usual second of grace, rank 0 has time to remove its temporary file.
@@ -76,3 +118,9 @@ def test_affinity_propagation_refuses_what_cannot_fit(tmp_path):
     path = save(tmp_path / "data.h5", np.random.default_rng(0).random((200_000, 2)))
     huge = ["--set=cluster.method=ap", "--set=cluster.anchors=200000"]
     assert "lower cluster.anchors" in refusal(path, *huge, cwd=tmp_path, ranks=2)
+
+
+def test_tied_eigenvalues_are_no_failure(tmp_path):
+    np.save(tmp_path / "ties.npy", np.tile(np.eye(40, dtype="f4"), (4, 1)))
+    labels = cluster(tmp_path / "ties.npy", k=3, preset="paper").labels.reshape(4, 40)
+    assert (labels == labels[0]).all() and set(labels[0]) == {0, 1, 2}
