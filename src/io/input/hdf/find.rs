@@ -6,7 +6,8 @@ use super::{anndata, attributes};
 use crate::error::{Result, refuse};
 use crate::io::input::binary::Kind;
 use crate::io::input::columns::listed;
-use hdf5::{Dataset, Group};
+use hdf5::{Dataset, Group, Location};
+use rustc_hash::FxHashSet;
 use std::collections::VecDeque;
 
 /// A search stops after this many objects, as links can form a cycle.
@@ -104,7 +105,13 @@ fn likeness(dataset: &Dataset) -> Likeness {
         return Likeness::Other;
     }
     let shape = dataset.shape();
+    let is_no_data = shape.is_empty()
+        || attributes::has(dataset, "MATLAB_empty")
+        || attributes::text(dataset, "MATLAB_class").is_some_and(|class| class == "char");
     match value_of(dataset) {
+        // MATLAB's cells, objects and struct arrays, and complex numbers, may well be the data.
+        Err(_) if !is_no_data => Likeness::Matrix,
+        Ok(Value::Other) if shape.len() > 1 => Likeness::Matrix,
         Ok(Value::Record(_) | Value::Fixed { count: 2.., .. }) => Likeness::Matrix,
         Ok(Value::Fixed { kind: Kind::Number(_), .. }) => {
             match (squeezed(&shape).len(), shape.len()) {
@@ -117,18 +124,39 @@ fn likeness(dataset: &Dataset) -> Likeness {
     }
 }
 
+/// The variables that, by the CF conventions, only say where the values of `object` lie.
+fn coordinates(object: &Location) -> Vec<String> {
+    let lists = ["bounds", "climatology", "coordinates"].map(|key| attributes::texts(object, key));
+    lists
+        .iter()
+        .flatten()
+        .flat_map(|list| list.split_whitespace())
+        .map(|name| leaf(name).into())
+        .collect()
+}
+
+/// The last part of a path.
+pub fn leaf(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
 /// The file's datasets, and the groups that stand for one.
 fn survey(root: &Group) -> Vec<Found> {
     let (mut all, mut visited) = (Vec::new(), 0);
+    let mut auxiliary = FxHashSet::default();
     let mut waiting = VecDeque::from([(String::new(), root.clone())]);
     while let Some((prefix, parent)) = waiting.pop_front() {
+        auxiliary.extend(coordinates(&parent));
         // MATLAB keeps the contents of cells under #refs#.
         let members = parent.member_names().unwrap_or_default().into_iter();
         for member in members.filter(|name| !name.starts_with('#')).take(MAX_OBJECTS - visited) {
             visited += 1;
             let name = format!("{prefix}{member}");
             let (shape, likeness) = match object(&parent, &member) {
-                Ok(Some(Object::Dataset(dataset))) => (shape_of(&dataset), likeness(&dataset)),
+                Ok(Some(Object::Dataset(dataset))) => {
+                    auxiliary.extend(coordinates(&dataset));
+                    (shape_of(&dataset), likeness(&dataset))
+                }
                 Ok(Some(Object::Group(group))) => {
                     if group.link_exists("indptr") || check_layout(&group).is_err() {
                         (Vec::new(), Likeness::Matrix)
@@ -145,23 +173,40 @@ fn survey(root: &Group) -> Vec<Found> {
             all.push(Found { name, shape, likeness });
         }
     }
+    for found in all.iter_mut().filter(|found| auxiliary.contains(leaf(&found.name))) {
+        found.likeness = Likeness::Other;
+    }
     all
 }
 
-/// The name of the one matrix in the file, leaving aside the datasets in `taken`.
-pub fn obvious_matrix(root: &Group, taken: &[&str]) -> Result<String> {
-    let is_anndata = anndata::index_of(root, "obs").is_some();
-    if is_anndata && root.link_exists("X") {
-        return Ok("X".into());
+/// The name of the one matrix in the file, leaving aside the datasets in `taken`. A note comes
+/// with it if other numbers were passed over.
+pub fn obvious_matrix(root: &Group, taken: &[&str]) -> Result<(String, Option<String>)> {
+    if anndata::index_of(root, "obs").is_some() {
+        if !root.link_exists("X") {
+            refuse!(
+                "{} is AnnData without X; set input.dataset to a matrix in obsm or layers, such as \
+                 obsm/X_pca",
+                root.filename()
+            );
+        }
+        return Ok(("X".into(), None));
     }
     let mut all = survey(root);
     all.retain(|found| !taken.iter().any(|name| name.trim_start_matches('/') == found.name));
-    let best = all.iter().map(|found| found.likeness).min().filter(|&best| best != Likeness::Other);
-    all.retain(|found| Some(found.likeness) == best);
-    let (file, names) = (root.filename(), listed(all.iter().map(Found::label)));
-    match (&all[..], best) {
-        ([only], _) => Ok(only.name.clone()),
+    all.retain(|found| found.likeness != Likeness::Other);
+    let best = all.iter().map(|found| found.likeness).min();
+    let (likely, others): (Vec<_>, Vec<_>) =
+        all.iter().partition(|found| Some(found.likeness) == best);
+    let (file, names) = (root.filename(), listed(likely.iter().map(|found| found.label())));
+    match (&likely[..], best) {
         ([], _) => refuse!("{file} has no dataset of numbers"),
+        ([Found { name, .. }], _) => {
+            let others = listed(others.iter().map(|found| &found.name));
+            let note =
+                format!("the data is {name}, and not {others}; input.dataset chooses another");
+            Ok((name.clone(), (!others.is_empty()).then_some(note)))
+        }
         (_, Some(Likeness::Matrix)) => {
             refuse!("{file} has several matrices; set input.dataset to one of {names}")
         }

@@ -25,10 +25,11 @@ fn open_root(path: &Path) -> Result<Group> {
 
 pub fn open(path: &Path, settings: &InputSettings) -> Result<Part> {
     let root = open_root(path)?;
-    let mut names = settings.dataset.clone();
+    let (mut names, mut choice) = (settings.dataset.clone(), None);
     if names.is_empty() {
         find::check_layout(&root)?;
-        names.push(find::obvious_matrix(&root, &settings.side_names().collect::<Vec<_>>())?);
+        let (name, note) = find::obvious_matrix(&root, &settings.side_names().collect::<Vec<_>>())?;
+        (names, choice) = (vec![name], note);
     }
     let name = names[0].trim_matches('/');
     let of_cells = ["X", "raw", "layers", "obsm"].contains(&name.split('/').next().unwrap_or(name));
@@ -64,6 +65,7 @@ pub fn open(path: &Path, settings: &InputSettings) -> Result<Part> {
     if let Some(index) = index.filter(|_| settings.ids.is_none() && part.ids.is_none()) {
         part.ids = Some(side(&root, &index, &part.shape)?);
     }
+    part.notes.extend(choice);
     if part.shape.len() > 1 {
         let features = if names.len() > 1 {
             "each dataset is a feature"
