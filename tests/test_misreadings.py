@@ -87,3 +87,20 @@ def test_the_chosen_dataset_is_named_if_there_are_others(tmp_path):
     path = save(tmp_path / "x.h5", X, y=Y)
     assert "the data is X, and not y" in notes(read(path))
     assert "the data is" not in notes(read(path, input__truth="y"))
+
+
+def test_loom_is_refused_but_for_its_cells_attributes(tmp_path):
+    with h5py.File(path := tmp_path / "x.loom", "w") as file:
+        file["matrix"], file["layers/spliced"] = X.T, X.T
+        file["col_attrs/pca"], file["row_attrs/Gene"] = X, list("abcd")
+    for dataset in ([], "matrix", "layers/spliced"):
+        assert "a Loom file" in refused(path, input__dataset=dataset)
+    read(path, input__dataset="col_attrs/pca")
+
+
+def test_10x_is_refused(tmp_path):
+    with h5py.File(path := tmp_path / "x.h5", "w") as file:
+        file["matrix/data"], file["matrix/indices"] = X[:, 0], Y
+        file["matrix/indptr"], file["matrix/shape"] = np.arange(65), [2, 64]
+    for dataset in ([], "matrix/data"):
+        assert "layout of 10x" in refused(path, input__dataset=dataset)

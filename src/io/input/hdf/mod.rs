@@ -48,8 +48,13 @@ pub fn open(path: &Path, settings: &InputSettings) -> Result<Part> {
             table_part(path, &root, table, settings)?
         }
         Object::Dataset(found) => {
-            let parent = name.rsplit_once('/').map_or("/", |(parent, _)| parent);
-            root.group(parent).iter().try_for_each(find::check_layout)?;
+            let mut parent: Vec<&str> = name.split('/').collect();
+            parent.pop();
+            // Loom's layers lie the same way round as its matrix.
+            parent.pop_if(|group| *group == "layers");
+            root.group(&format!("/{}", parent.join("/")))
+                .iter()
+                .try_for_each(find::check_layout)?;
             let mut table = dataset::table(path, &found)?;
             table.names = table.names.or(variable_names(&root, name, table.entries.len())?);
             table_part(path, &root, table, settings)?
