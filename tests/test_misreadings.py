@@ -1,12 +1,14 @@
 """Valid files that invite a wrong reading are read rightly, or refused with the cause."""
 
+import os
+
 import anndata
 import h5py
 import netCDF4
 import numpy as np
 import pandas as pd
 import pytest
-from harness import blobs, cluster, overrides, refusal, save
+from harness import blobs, cluster, overrides, refusal, run, save
 
 X, Y = blobs([32, 32], columns=4)
 QUICK = {"method": "kmeans", "k": 2}
@@ -104,3 +106,82 @@ def test_10x_is_refused(tmp_path):
         file["matrix/indptr"], file["matrix/shape"] = np.arange(65), [2, 64]
     for dataset in ([], "matrix/data"):
         assert "layout of 10x" in refused(path, input__dataset=dataset)
+
+
+def virtual(path, *sources, rows=64):
+    """Each source gives 32 rows."""
+    layout = h5py.VirtualLayout((rows, 4), "f8")
+    for at, source in enumerate(sources):
+        layout[32 * at : 32 * at + 32] = h5py.VirtualSource(source, "X", (32, 4))
+    with h5py.File(path, "w") as file:
+        file.create_virtual_dataset("X", layout)
+    return path
+
+
+@pytest.mark.parametrize("source", ["gone.h5", "50%%.h5", "nested.h5"])
+@pytest.mark.parametrize("env", [{}, {"HDF5_VDS_PREFIX": "elsewhere"}])
+def test_a_missing_virtual_source_is_refused(source, env, tmp_path):
+    save(tmp_path / "a.h5", X[:32])
+    virtual(tmp_path / "nested.h5", "gone.h5", rows=32)
+    assert ".h5 is missing" in refused(virtual(tmp_path / "x.h5", "a.h5", source), env)
+
+
+@pytest.mark.parametrize("prefix", ["none:{}/parts", "${{ORIGIN}}/parts"])
+def test_virtual_sources_are_found_where_hdf5_finds_them(prefix, tmp_path, monkeypatch):
+    (tmp_path / "parts").mkdir()
+    save(tmp_path / "parts/a.h5", X[:32])
+    save(tmp_path / "50%.h5", X[32:])
+    virtual(tmp_path / "nested.h5", "50%%.h5", rows=32)
+    monkeypatch.setenv("HDF5_VDS_PREFIX", prefix.format(tmp_path))
+    path = virtual(tmp_path / "x.h5", str(tmp_path / "moved/a.h5"), "nested.h5")
+    assert "never written" not in notes(read(path))
+
+
+def test_a_virtual_source_in_the_latest_format_is_read_or_explained(tmp_path):
+    save(tmp_path / "a.h5", X[:32])
+    with h5py.File(tmp_path / "b.h5", "w", libver="latest") as file:
+        file.create_dataset("X", data=X[32:], compression="gzip")
+    path = virtual(tmp_path / "x.h5", "a.h5", "b.h5")
+    if "needs a newer HDF5" not in run("check", path, cwd=tmp_path).stderr:
+        read(path)
+
+
+def test_a_numbered_series_of_virtual_sources_is_checked(tmp_path):
+    space = h5py.h5s.create_simple((0, 4), (h5py.h5s.UNLIMITED, 4))
+    space.select_hyperslab((0, 0), (h5py.h5s.UNLIMITED, 1), (32, 1), (32, 4))
+    properties = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+    properties.set_virtual(space, b"p%b.h5", b"X", h5py.h5s.create_simple((32, 4)))
+    with h5py.File(path := tmp_path / "x.h5", "w") as file:
+        h5py.h5d.create(file.id, b"X", h5py.h5t.NATIVE_DOUBLE, space, dcpl=properties)
+    save(tmp_path / "p0.h5", X[:32])
+    save(tmp_path / "p1.h5", X[32:])
+    assert "never written" not in notes(read(path))
+    virtual(tmp_path / "p1.h5", "gone.h5", rows=32)
+    assert "gone.h5 is missing" in refused(path)
+
+
+def test_a_cycle_of_virtual_datasets_is_refused(tmp_path):
+    virtual(tmp_path / "a.h5", "b.h5", rows=32)
+    assert "in a cycle" in refused(virtual(tmp_path / "b.h5", "a.h5", rows=32))
+
+
+def test_a_truncated_external_file_is_refused(tmp_path):
+    first, second = tmp_path / "a.bin", tmp_path / "b.bin"
+    with h5py.File(path := tmp_path / "x.h5", "w") as file:
+        parts = [(first, 16, 1024), (second, 0, h5py.h5f.UNLIMITED)]
+        file.create_dataset("X", data=X, external=parts)
+    read(path)
+    os.truncate(second, 1000)
+    assert "b.bin, which is missing or truncated" in refused(path)
+
+
+def test_unwritten_parts_are_noted_or_refused(tmp_path):
+    def half_written(**options):
+        with h5py.File(path := tmp_path / "x.h5", "w") as file:
+            file.create_dataset("X", X.shape, "f8", chunks=(16, 3), **options)[:32] = X[:32]
+        return path
+
+    assert "only 4 of the 8 chunks" in refused(half_written(fill_time="never"))
+    save(tmp_path / "a.h5", X[:32])
+    for path in (half_written(), virtual(tmp_path / "v.h5", "a.h5")):
+        assert "never written" in notes(read(path, np.r_[X[:32], 0 * X[32:]]))

@@ -143,6 +143,8 @@ pub struct Array {
     window_height: usize,
     /// How many times one pass must decompress each chunk.
     pub rereads: usize,
+    /// Whether parts were never written, and read as the fill value.
+    pub has_gaps: bool,
 }
 
 impl Array {
@@ -176,6 +178,7 @@ impl Array {
             window_axis: axis,
             window_height: height,
             rereads: if chunked { rereads } else { 1 },
+            has_gaps: false,
             storage,
             geometry,
         }

@@ -38,7 +38,9 @@ impl Cache {
         {
             freed = self.remove(oldest);
         }
-        let same_size = freed.and_then(Rc::into_inner).filter(|bytes| bytes.len() == len);
+        let mut same_size = freed.and_then(Rc::into_inner).filter(|bytes| bytes.len() == len);
+        // HDF5 leaves the buffer as it is where it has neither data nor a fill value.
+        same_size.iter_mut().for_each(|bytes| bytes.fill(0));
         same_size.unwrap_or_else(|| vec![0; len])
     }
 }

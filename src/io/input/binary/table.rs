@@ -148,6 +148,10 @@ impl Table {
                 array.name, array.rereads
             )
         }));
+        for array in dense.runs.iter().map(|run| &run.first.array).filter(|array| array.has_gaps) {
+            let name = &array.name;
+            roles.notes.push(format!("parts of {name} were never written, and read as its fill value, which is 0 by default"));
+        }
         let ids = roles.ids.and_then(|column| self.entries[column].column());
         let part = Part { ids, ..Part::new(path, self.shape.clone(), roles, Box::new(dense)) };
         part.with_sides(settings, |_, name| match heading.find(name)? {

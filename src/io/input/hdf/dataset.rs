@@ -1,14 +1,13 @@
 //! One dataset, as a table or as a single column.
 
-use super::attributes;
 use super::chunks::Reader;
 use super::types::{self, Member, Value};
+use super::{attributes, storage};
 use crate::error::{Context, Result, refuse};
 use crate::io::input::binary::{
     Array, Entry, Field, Geometry, Kind, Packing, RawFile, Storage, Table,
 };
 use crate::io::input::{Cells, Column};
-use hdf5::dataset::Layout;
 use hdf5::{Dataset, Datatype, Location};
 use std::ops::Range;
 use std::path::Path;
@@ -19,7 +18,7 @@ pub fn describe(object: &Location) -> String {
     format!("{} in {}", object.name(), object.filename())
 }
 
-fn reading(object: &Location) -> String {
+pub fn reading(object: &Location) -> String {
     format!("cannot read {}", describe(object))
 }
 
@@ -66,56 +65,15 @@ pub fn value_of(dataset: &Dataset) -> Result<Value> {
     Ok(value)
 }
 
-/// Whether a virtual dataset's source is in one of the places where the library looks.
-fn is_present(dataset: &Dataset, [file, name]: &[String; 2]) -> bool {
-    let is_pattern = file.contains('%') || name.contains('%');
-    let own = dataset.filename();
-    let (own, file) = (Path::new(&own), Path::new(if file == "." { &own } else { file }));
-    let beside = [file.as_os_str(), file.file_name().unwrap_or_default()];
-    let mut places = beside.map(|file| own.with_file_name(file)).into_iter().chain([file.into()]);
-    is_pattern
-        || std::env::var_os("HDF5_VDS_PREFIX").is_some()
-        || places.any(|path| crate::io::open_hdf5(&path).is_ok_and(|file| file.link_exists(name)))
-}
-
-/// Refuses a dataset whose values cannot all be had. The library would give zeros for some.
-fn check_readable(dataset: &Dataset, geometry: &Geometry) -> Result<()> {
-    let name = describe(dataset);
-    geometry.check(&name)?;
-    let filters = types::filters(dataset).or_input(|| reading(dataset))?;
-    if let Some((id, filter)) = filters.iter().find(|(id, _)| !types::has_filter(*id)) {
-        refuse!(
-            "{name} is compressed with the filter {filter:?} (number {id}), which needs a plugin; \
-             set HDF5_PLUGIN_PATH to its folder, such as hdf5plugin.PLUGIN_PATH from Python"
-        );
-    }
-    let properties = dataset.dcpl().or_input(|| reading(dataset))?;
-    if dataset.layout() == Layout::Virtual {
-        let sources = types::virtual_sources(dataset).or_input(|| reading(dataset))?;
-        if let Some([file, part]) = sources.iter().find(|source| !is_present(dataset, source)) {
-            refuse!("{name} is a virtual dataset, and its source {part} in {file} is missing");
-        }
-    } else if properties.external().is_empty() {
-        // Sparse data may leave chunks unwritten, but a damaged shape leaves nearly all so.
-        let (claimed, stored) = (geometry.bytes(), dataset.storage_size() as f64);
-        if claimed > stored * 1e5 && (stored == 0.0 || claimed > 1e9) {
-            refuse!(
-                "{name} claims the shape {:?}, but stores only {stored} bytes: it is damaged, or \
-                 was never written",
-                geometry.shape
-            );
-        }
-    }
-    Ok(())
-}
-
-fn geometry_of(dataset: &Dataset, item: usize) -> Result<Geometry> {
+/// The geometry of a dataset that can be read, and whether parts of it were never written.
+fn geometry_of(dataset: &Dataset, item: usize) -> Result<(Geometry, bool)> {
     let geometry = Geometry { shape: shape_of(dataset), column_major: is_matlab(dataset), item };
-    check_readable(dataset, &geometry).map(|()| geometry)
+    geometry.check(&describe(dataset))?;
+    Ok((geometry, storage::has_gaps(dataset, 0)?))
 }
 
 fn array(dataset: &Dataset, memory: Datatype, packing: Packing) -> Result<Rc<Array>> {
-    let geometry = geometry_of(dataset, memory.size())?;
+    let (geometry, has_gaps) = geometry_of(dataset, memory.size())?;
     let as_stored = dataset.dtype().is_ok_and(|stored| stored == memory);
     let storage = match dataset.offset().filter(|_| as_stored && dataset.storage_size() > 0) {
         Some(offset) => {
@@ -126,7 +84,9 @@ fn array(dataset: &Dataset, memory: Datatype, packing: Packing) -> Result<Rc<Arr
             Storage::Library(Box::new(reader), dataset.chunk())
         }
     };
-    Ok(Rc::new(Array::new(describe(dataset), geometry, storage, packing)))
+    let mut array = Array::new(describe(dataset), geometry, storage, packing);
+    array.has_gaps = has_gaps;
+    Ok(Rc::new(array))
 }
 
 /// Text of any length, in a dataset of its own or in a `member` of records.
@@ -139,7 +99,7 @@ struct Texts {
 
 impl Texts {
     fn entry(dataset: &Dataset, member: Option<&str>, text: &Datatype) -> Result<Entry> {
-        let shape = geometry_of(dataset, 1)?.shape;
+        let shape = geometry_of(dataset, 1)?.0.shape;
         let (dataset, member, text) = (dataset.clone(), member.map(Into::into), text.clone());
         Ok(Entry::Labels(Rc::new(Self { dataset, member, text, shape })))
     }

@@ -6,6 +6,7 @@ mod chunks;
 mod dataset;
 mod find;
 mod handle;
+mod storage;
 mod types;
 
 use super::binary::{Entry, Table};

@@ -222,11 +222,16 @@ pub fn read_chunk(dataset: &Dataset, corner: &[usize], most: usize) -> Option<Ve
     })
 }
 
-/// The file and the dataset behind each part of a virtual dataset.
-pub fn virtual_sources(dataset: &Dataset) -> hdf5::Result<Vec<[String; 2]>> {
-    use hdf5_sys::h5p::{H5Pget_virtual_count, H5Pget_virtual_dsetname, H5Pget_virtual_filename};
+/// The file and the dataset behind each part of a virtual dataset, and how many values the
+/// parts cover.
+pub fn virtual_sources(dataset: &Dataset) -> hdf5::Result<(Vec<[String; 2]>, usize)> {
+    use hdf5_sys::h5p::{
+        H5Pget_virtual_count, H5Pget_virtual_dsetname, H5Pget_virtual_filename,
+        H5Pget_virtual_vspace,
+    };
     let (properties, mut count) = (dataset.dcpl()?, 0);
-    // SAFETY: the buffer has more than the stated size, and the library is locked.
+    // SAFETY: the buffer has more than the stated size, nothing else holds the new dataspaces,
+    // and the library is locked.
     sync(|| unsafe {
         h5check(H5Pget_virtual_count(properties.id(), &mut count))?;
         let source = |index| {
@@ -236,7 +241,15 @@ pub fn virtual_sources(dataset: &Dataset) -> hdf5::Result<Vec<[String; 2]>> {
                 CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into()
             })
         };
-        Ok((0..count).map(source).collect())
+        let mut mapped = 0_usize;
+        for index in 0..count {
+            let part: Dataspace =
+                hdf5::from_id(h5check(H5Pget_virtual_vspace(properties.id(), index))?)?;
+            // A part without an end counts −1, which here covers everything.
+            mapped =
+                mapped.saturating_add(hdf5_sys::h5s::H5Sget_select_npoints(part.id()) as usize);
+        }
+        Ok(((0..count).map(source).collect(), mapped))
     })
 }
 
