@@ -185,3 +185,12 @@ def test_unwritten_parts_are_noted_or_refused(tmp_path):
     save(tmp_path / "a.h5", X[:32])
     for path in (half_written(), virtual(tmp_path / "v.h5", "a.h5")):
         assert "never written" in notes(read(path, np.r_[X[:32], 0 * X[32:]]))
+
+
+@pytest.mark.parametrize("kind", ["f4", "f8", "i2", "u2", "i4", "u4", "i8", "u8"])
+@pytest.mark.parametrize("fill_value", [None, False])
+def test_netcdfs_default_fill_value_holds_in_either_mode(kind, fill_value, tmp_path):
+    values = np.ma.array((X + 50).astype(kind))
+    values[3, 1] = np.ma.masked
+    result = read(netcdf(tmp_path / "x.nc", fill_value, X=("rc", values)), values.data)
+    assert np.flatnonzero(result.labels < 0).tolist() == [3]

@@ -3,6 +3,7 @@
 use crate::error::{Result, refuse};
 use crate::io::input::binary::{Class, Number, Packing};
 use hdf5::dataset::FillValue;
+use hdf5::plist::DatasetCreate;
 use hdf5::types::{FixedAscii, FixedUnicode, VarLenAscii, VarLenUnicode};
 use hdf5::{Attribute, Dataset, H5Type, Location};
 
@@ -50,17 +51,30 @@ pub fn is_netcdf_variable(dataset: &Dataset) -> bool {
         || dataset.file().is_ok_and(|file| has(&file, "_NCProperties"))
 }
 
+/// The fill value of a dataset that has no `_FillValue`.
+fn default_fill(dataset: &Dataset, number: Number) -> Option<f64> {
+    let is_set = |list: &DatasetCreate| list.fill_value_defined() == FillValue::UserDefined;
+    let own = dataset.dcpl().ok().filter(is_set).and_then(|list| list.fill_value_as::<f64>());
+    // Zero is too often both the fill value and a measurement.
+    let own = own.filter(|&fill| fill != 0.0);
+    if !is_netcdf_variable(dataset) {
+        return own;
+    }
+    // In no-fill mode the file does not record netCDF's defaults, but writers still use them.
+    let span = 256_f64.powi(number.size as i32);
+    let standard = match number.class {
+        Class::Signed => 1.0 - span / 2.0,
+        Class::Unsigned => span - 1.0,
+        Class::Float => 9.969_209_968_386_869e36,
+    };
+    (number.size > 1).then_some(own.unwrap_or(standard))
+}
+
 /// How to read `dataset`, which stores `number`s. The attribute `_Unsigned` changes their class.
 pub fn packing(dataset: &Dataset, number: &mut Number) -> Result<Packing> {
     let mut fills = numbers(dataset, "_FillValue")?;
-    // HDF5's own fill value is where netCDF keeps its default, which does not apply to bytes.
-    // Zero is too often both the fill value and a measurement.
-    if fills.is_empty()
-        && !(number.size == 1 && is_netcdf_variable(dataset))
-        && let Ok(properties) = dataset.dcpl()
-        && properties.fill_value_defined() == FillValue::UserDefined
-    {
-        fills.extend(properties.fill_value_as::<f64>().filter(|&fill| fill != 0.0));
+    if fills.is_empty() {
+        fills.extend(default_fill(dataset, *number));
     }
     fills.extend(numbers(dataset, "missing_value")?);
     let unsigned = number.class == Class::Signed
