@@ -194,3 +194,18 @@ def test_netcdfs_default_fill_value_holds_in_either_mode(kind, fill_value, tmp_p
     values[3, 1] = np.ma.masked
     result = read(netcdf(tmp_path / "x.nc", fill_value, X=("rc", values)), values.data)
     assert np.flatnonzero(result.labels < 0).tolist() == [3]
+
+
+@pytest.mark.parametrize(
+    "bounds",
+    [
+        {"valid_range": np.float32([0, 200])},
+        {"valid_min": 0.0, "valid_max": np.int16(200)},
+        {"valid_range": np.float64([0, 100])},
+    ],
+)
+def test_a_valid_range_is_unpacked_only_in_the_scale_factors_type(bounds, tmp_path):
+    values = (X + 50).astype("i2")
+    values[3, 1], values[4, 1] = 201, 200
+    path = netcdf(tmp_path / "x.nc", X=("rc", values, {"scale_factor": 0.5} | bounds))
+    assert np.flatnonzero(read(path, values / 2).labels < 0).tolist() == [3]

@@ -4,7 +4,7 @@ use crate::error::{Result, refuse};
 use crate::io::input::binary::{Class, Number, Packing};
 use hdf5::dataset::FillValue;
 use hdf5::plist::DatasetCreate;
-use hdf5::types::{FixedAscii, FixedUnicode, VarLenAscii, VarLenUnicode};
+use hdf5::types::{FixedAscii, FixedUnicode, TypeDescriptor, VarLenAscii, VarLenUnicode};
 use hdf5::{Attribute, Dataset, H5Type, Location};
 
 pub fn has(object: &Location, name: &str) -> bool {
@@ -103,13 +103,14 @@ pub fn packing(dataset: &Dataset, number: &mut Number) -> Result<Packing> {
         _ => pair(["valid_min", "valid_max"], [f64::NEG_INFINITY, f64::INFINITY])?,
     };
     let scaling = pair(["scale_factor", "add_offset"], [1.0, 0.0])?;
-    // Packed integers whose range is given in floats state it in unpacked units.
-    let in_floats = ["valid_range", "valid_min", "valid_max"].iter().any(|name| {
-        let kind = dataset.attr(name).and_then(|attribute| attribute.dtype()?.to_descriptor());
-        matches!(kind, Ok(hdf5::types::TypeDescriptor::Float(_)))
-    });
+    // A range is in stored units, unless every bound has the float type of the scaling.
+    let type_of = |name: &str| dataset.attr(name).ok()?.dtype().ok()?.to_descriptor().ok();
+    let unpacked = type_of("scale_factor").or_else(|| type_of("add_offset"));
+    let mut bounds = ["valid_range", "valid_min", "valid_max"].into_iter().filter_map(type_of);
+    let is_unpacked = matches!(unpacked, Some(TypeDescriptor::Float(_)))
+        && bounds.all(|bound| Some(bound) == unpacked);
     let valid = valid.map(|ends| match scaling {
-        Some([factor, offset]) if in_floats && number.class != Class::Float => {
+        Some([factor, offset]) if is_unpacked && number.class != Class::Float => {
             let [a, b] = ends.map(|end| ((end - offset) / factor).round());
             [a.min(b), a.max(b)]
         }
