@@ -209,3 +209,9 @@ def test_a_valid_range_is_unpacked_only_in_the_scale_factors_type(bounds, tmp_pa
     values[3, 1], values[4, 1] = 201, 200
     path = netcdf(tmp_path / "x.nc", X=("rc", values, {"scale_factor": 0.5} | bounds))
     assert np.flatnonzero(read(path, values / 2).labels < 0).tolist() == [3]
+
+
+def test_a_class_outside_the_valid_range_is_not_scored(tmp_path):
+    y = ("r", np.where(np.arange(64) % 6, Y, 99).astype("i2"), {"valid_range": np.int16([0, 1])})
+    result = read(netcdf(tmp_path / "x.nc", X=("rc", X), y=y), input__truth="y")
+    assert result.summary["scores"]["ari"] == 1

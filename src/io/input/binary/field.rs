@@ -136,17 +136,19 @@ impl Field {
 
     fn integers(&self, number: Number, rows: Range<usize>) -> Result<Cells> {
         let (mut values, packing) = (self.numbers::<i64>(number, rows)?, &self.array.packing);
+        let is_absent = |stored: f64| {
+            packing.fills.contains(&stored)
+                || packing.valid.is_some_and(|[least, most]| stored < least || stored > most)
+        };
         if (number.class, number.size) == (Class::Unsigned, 8) && values.iter().any(|&v| v < 0) {
-            let text = |&value: &i64| match packing.fills.contains(&(value as u64 as f64)) {
+            let text = |&value: &i64| match is_absent(value as u64 as f64) {
                 true => String::new(),
                 false => (value as u64).to_string(),
             };
             return Ok(Cells::Text(values.iter().map(text).collect()));
         }
-        for fill in &packing.fills {
-            let absent = values.iter_mut().filter(|value| **value as f64 == *fill);
-            absent.for_each(|value| *value = Cells::NO_CLASS);
-        }
+        let absent = values.iter_mut().filter(|value| is_absent(**value as f64));
+        absent.for_each(|value| *value = Cells::NO_CLASS);
         Ok(Cells::Integers(values))
     }
 
