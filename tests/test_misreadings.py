@@ -215,3 +215,9 @@ def test_a_class_outside_the_valid_range_is_not_scored(tmp_path):
     y = ("r", np.where(np.arange(64) % 6, Y, 99).astype("i2"), {"valid_range": np.int16([0, 1])})
     result = read(netcdf(tmp_path / "x.nc", X=("rc", X), y=y), input__truth="y")
     assert result.summary["scores"]["ari"] == 1
+
+
+def test_a_variable_may_be_named_like_a_dimension(tmp_path):
+    path = netcdf(tmp_path / "x.nc", c=("rc", X))
+    read(path)
+    read(path, input__dataset="c")

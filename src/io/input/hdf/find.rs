@@ -13,6 +13,9 @@ use std::collections::VecDeque;
 /// A search stops after this many objects, as links can form a cycle.
 const MAX_OBJECTS: usize = 10_000;
 
+/// netCDF puts this before the name of a variable that shares it with a dimension.
+const NON_COORDINATE: &str = "_nc4_non_coord_";
+
 pub enum Object {
     Dataset(Dataset),
     Group(Group),
@@ -22,7 +25,9 @@ pub fn object(parent: &Group, name: &str) -> Result<Option<Object>> {
     if let Ok(group) = parent.group(name) {
         return Ok(Some(Object::Group(group)));
     }
-    match parent.dataset(name) {
+    let (folder, own) = name.split_at(name.len() - leaf(name).len());
+    let variable = parent.dataset(&format!("{folder}{NON_COORDINATE}{own}"));
+    match variable.or_else(|_| parent.dataset(name)) {
         Ok(dataset) => Ok(Some(Object::Dataset(dataset))),
         Err(_) if !parent.link_exists(name) => Ok(None),
         Err(cause) if cause.to_string().contains("version") => refuse!(
@@ -149,7 +154,8 @@ fn survey(root: &Group) -> Vec<Found> {
         auxiliary.extend(coordinates(&parent));
         // MATLAB keeps the contents of cells under #refs#.
         let members = parent.member_names().unwrap_or_default().into_iter();
-        for member in members.filter(|name| !name.starts_with('#')).take(MAX_OBJECTS - visited) {
+        let is_listed = |name: &String| !name.starts_with('#') && !name.starts_with(NON_COORDINATE);
+        for member in members.filter(is_listed).take(MAX_OBJECTS - visited) {
             visited += 1;
             let name = format!("{prefix}{member}");
             let (shape, likeness) = match object(&parent, &member) {
