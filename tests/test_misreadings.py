@@ -221,3 +221,14 @@ def test_a_variable_may_be_named_like_a_dimension(tmp_path):
     path = netcdf(tmp_path / "x.nc", c=("rc", X))
     read(path)
     read(path, input__dataset="c")
+
+
+def test_variables_of_one_shape_must_share_their_dimensions(tmp_path):
+    cube, y = X.reshape(8, 8, 4), Y.reshape(8, 8)
+    grids = {"a": ("yx", cube[..., 0]), "b": ("yx", cube[..., 1]), "turned": ("xy", y.T)}
+    path = netcdf(tmp_path / "x.nc", X=("yxc", cube), flat=("r", Y), same=("yx", y), **grids)
+    cause = "has the dimensions (x, y), but the rows of"
+    assert cause in refused(path, input__dataset=["a", "turned"])
+    for dataset, x in [("X", X), (["a", "b"], X[:, :2])]:
+        assert cause in refused(path, input__dataset=dataset, input__truth="turned")
+        read(path, x, input__dataset=dataset, input__truth="flat", input__ids="same")

@@ -4,6 +4,7 @@ mod anndata;
 mod attributes;
 mod chunks;
 mod dataset;
+mod dimensions;
 mod find;
 mod handle;
 mod storage;
@@ -46,7 +47,7 @@ pub fn open(path: &Path, settings: &InputSettings) -> Result<Part> {
     let mut part = match find::require(&root, &names[0])? {
         _ if names.len() > 1 => {
             let table = Table { mixed: false, ..columns_table(path, &root, &names)? };
-            table_part(path, &root, table, settings)?
+            table_part(path, &root, name, table, settings)?
         }
         Object::Dataset(found) => {
             let mut parent: Vec<&str> = name.split('/').collect();
@@ -58,13 +59,17 @@ pub fn open(path: &Path, settings: &InputSettings) -> Result<Part> {
                 .try_for_each(find::check_layout)?;
             let mut table = dataset::table(path, &found)?;
             table.names = table.names.or(variable_names(&root, name, table.entries.len())?);
-            table_part(path, &root, table, settings)?
+            table_part(path, &root, name, table, settings)?
         }
         Object::Group(group) => {
             find::check_layout(&group)?;
             match anndata::encoding(&group) == "csr_matrix" {
                 true => sparse_part(path, &root, name, &group, settings)?,
-                false => table_part(path, &root, group_table(path, &group)?, settings)?,
+                false => {
+                    let table = group_table(path, &group)?;
+                    let first = table.names.iter().flatten().next().map_or("", String::as_str);
+                    table_part(path, &root, &format!("{name}/{first}"), table, settings)?
+                }
             }
         }
     };
@@ -83,7 +88,14 @@ pub fn open(path: &Path, settings: &InputSettings) -> Result<Part> {
     Ok(part)
 }
 
-fn table_part(path: &Path, root: &Group, table: Table, settings: &InputSettings) -> Result<Part> {
+/// `first` is the dataset that holds the first column.
+fn table_part(
+    path: &Path,
+    root: &Group,
+    first: &str,
+    table: Table,
+    settings: &InputSettings,
+) -> Result<Part> {
     let shape = table.shape.clone();
     if table.mixed {
         let heading = table.heading(path);
@@ -91,7 +103,10 @@ fn table_part(path: &Path, root: &Group, table: Table, settings: &InputSettings)
             heading.require(name)?;
         }
     }
-    table.into_part(path, settings, |name| side(root, name, &shape))
+    table.into_part(path, settings, |name| {
+        let column = side(root, name, &shape)?;
+        dimensions::check(root, name, first, &shape).map(|()| column)
+    })
 }
 
 fn sparse_part(
@@ -142,7 +157,7 @@ fn columns_table(path: &Path, parent: &Group, names: &[String]) -> Result<Table>
     for name in names {
         let (shape, entry) = entry(parent, name)?;
         let is_grid =
-            parent.dataset(name).is_ok_and(|found| attributes::is_netcdf_variable(&found));
+            find::dataset(parent, name).is_ok_and(|found| attributes::is_netcdf_variable(&found));
         if squeezed(&shape).len() > 1 && !is_grid {
             refuse!(
                 "{name} in {} has the shape {shape:?}; set input.dataset to one matrix, or to a \
@@ -156,6 +171,7 @@ fn columns_table(path: &Path, parent: &Group, names: &[String]) -> Result<Table>
             let (file, first, other) = (path.display(), &names[0], &table.shape);
             refuse!("{name} in {file} has the shape {shape:?}, but {first} has {other:?}");
         }
+        dimensions::check(parent, name, &names[0], &table.shape)?;
         table.push(name.clone(), entry);
     }
     Ok(table)
