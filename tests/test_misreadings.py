@@ -232,3 +232,10 @@ def test_variables_of_one_shape_must_share_their_dimensions(tmp_path):
     for dataset, x in [("X", X), (["a", "b"], X[:, :2])]:
         assert cause in refused(path, input__dataset=dataset, input__truth="turned")
         read(path, x, input__dataset=dataset, input__truth="flat", input__ids="same")
+
+
+@pytest.mark.parametrize("delimiter", [" ", ","])
+def test_a_footer_is_refused_as_a_comment(delimiter, tmp_path):
+    header = delimiter.join("abcd")
+    np.savetxt(path := tmp_path / "x.txt", X, delimiter=delimiter, header=header, footer="end")
+    assert "line 66: comments may only stand above the data" in refused(path)

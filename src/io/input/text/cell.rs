@@ -50,6 +50,11 @@ pub fn is_text(cell: &str) -> bool {
     number(cell).is_none() && !is_missing(cell)
 }
 
+/// Whether a line's first field opens a comment beyond doubt. "#12" may be an id.
+pub fn opens_comment(cell: &str) -> bool {
+    cell == "#" || cell.starts_with("# ")
+}
+
 /// Whether text is a number in disguise, such as "$1,200", "15%" or "3 kg".
 pub fn is_dressed_number(cell: &str) -> bool {
     let without_unit = match cell.rsplit_once(char::is_whitespace) {

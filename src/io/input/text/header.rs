@@ -30,7 +30,7 @@ impl<'a> Evidence<'a> {
             cells().filter(|cell| number(cell).is_some()).count()
                 > cells().filter(|cell| is_text(cell)).count()
         };
-        let has_comments = head.lines.last().is_some_and(|line| !line.cells[0].starts_with('#'));
+        let has_comments = head.last_row().is_some_and(|line| !line.cells[0].starts_with('#'));
         Self { head, numeric: (0..head.width).filter(is_numeric).collect(), has_comments }
     }
 

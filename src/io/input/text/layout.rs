@@ -65,6 +65,11 @@ impl Head {
         Self { delimiter, lines, width: width.map_or(0, |best| best.1), fault: scanned.err() }
     }
 
+    /// The last line that is no comment.
+    pub fn last_row(&self) -> Option<&Line> {
+        self.lines.iter().rfind(|line| !cell::opens_comment(&line.cells[0]))
+    }
+
     /// The cells of the lines of the usual width.
     fn cells(&self) -> impl Iterator<Item = &String> {
         self.lines.iter().filter(|line| line.cells.len() == self.width).flat_map(|line| &line.cells)
@@ -88,7 +93,7 @@ fn choose_delimiter(source: &Source, decimal: Option<Decimal>) -> u8 {
     let heads = b",|;\t".iter().filter_map(|&delimiter| split(delimiter)).filter(possible);
     let best = heads.map(|head| (digits(&head), head.delimiter)).max_by_key(|pair| pair.0);
     let spaced = split(SPACES).and_then(|head| {
-        let last = &head.lines.last()?.cells;
+        let last = &head.last_row()?.cells;
         let numbers = last.iter().filter(|cell| !is_text(cell) && !cell.ends_with(',')).count();
         // Another delimiter gives way only to a line of nothing but numbers, as in "1,5 2,5".
         let needed = if best.is_some() { last.len() } else { last.len().div_ceil(2).max(2) };

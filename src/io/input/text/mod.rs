@@ -153,6 +153,9 @@ impl Numbers {
 
     fn not_a_number(&self, column: usize, field: &[u8]) -> String {
         let text: String = String::from_utf8_lossy(field).chars().take(60).collect();
+        if column == 0 && cell::opens_comment(&text) {
+            return "comments may only stand above the data; remove this line".into();
+        }
         let remedy = match cell::number(&text) {
             Some(_) => "use one decimal mark and no thousands separators, or set input.decimal",
             None => "write a plain number, or leave the column out with input.columns or input.ids",
