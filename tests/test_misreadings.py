@@ -239,3 +239,11 @@ def test_a_footer_is_refused_as_a_comment(delimiter, tmp_path):
     header = delimiter.join("abcd")
     np.savetxt(path := tmp_path / "x.txt", X, delimiter=delimiter, header=header, footer="end")
     assert "line 66: comments may only stand above the data" in refused(path)
+
+
+@pytest.mark.parametrize("units", ["", "#units,cm,1,1,kg\n", "# units,1,1,1,1\n", "#note,,,,\n"])
+def test_an_id_may_start_with_a_hash(units, tmp_path):
+    ids = [f"{'#' if row < 3 else ''}a{row}" for row in range(64)]
+    text = pd.DataFrame(X, ids, list("abcd")).to_csv()
+    (path := tmp_path / "x.csv").write_text(text.replace("\n", "\n" + units, 1))
+    assert read(path)["ids"].astype(str).tolist() == ids

@@ -1,6 +1,6 @@
 //! Telling titles and column names from the first row of data.
 
-use super::cell::{is_text, number};
+use super::cell::{is_text, number, opens_comment};
 use super::layout::{Head, Line, are_distinct};
 use super::source::{Fault, Scanned};
 use crate::io::input::{InputSettings, plain_integer};
@@ -53,6 +53,13 @@ impl<'a> Evidence<'a> {
         let ((numbers, words), is_full) = (self.count(line), line.cells.len() >= self.head.width);
         let is_bare = !line.cells.iter().any(|cell| is_text(cell));
         !self.is_comment(line) && (is_bare || is_full && (numbers > 0 || words == 0))
+    }
+
+    /// Whether `line` is a whole row, even if its id starts with '#'. Units have words.
+    fn is_whole_row(&self, line: &Line) -> bool {
+        line.cells.len() == self.head.width
+            && !opens_comment(&line.cells[0])
+            && matches!(self.count(line), (1.., 0))
     }
 
     /// The names on `line`, if there is one for each column.
@@ -142,7 +149,8 @@ pub fn find(head: &Head, settings: &InputSettings) -> Scanned<Start> {
         (2 * words > evidence.numeric.len()).then_some((at, numbers == 0, line.cells))
     });
     if let Some((at, _, names)) = worded.max_by_key(|(_, pure, names)| (*pure, variety(names))) {
-        return Ok(start(Some(names), position(at + 1, &|line| evidence.may_be_data(line))));
+        let is_row = |line: &Line| evidence.may_be_data(line) || evidence.is_whole_row(line);
+        return Ok(start(Some(names), position(at + 1, &is_row)));
     }
 
     let at = position(0, &|line| evidence.may_be_data(line));
