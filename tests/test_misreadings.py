@@ -247,3 +247,19 @@ def test_an_id_may_start_with_a_hash(units, tmp_path):
     text = pd.DataFrame(X, ids, list("abcd")).to_csv()
     (path := tmp_path / "x.csv").write_text(text.replace("\n", "\n" + units, 1))
     assert read(path)["ids"].astype(str).tolist() == ids
+
+
+@pytest.mark.parametrize("version", [1, 2, 3])
+def test_npy_field_names_need_not_be_ascii(version, tmp_path):
+    names = ["größe", "b", "c", "d"]
+    with (path := tmp_path / "x.npy").open("wb") as file:
+        np.lib.format.write_array(file, np.rec.fromarrays(X.T, names=names), (version, 0))
+    assert read(path).summary["column_names"] == names
+
+
+@pytest.mark.parametrize(
+    "field, cause", [((("Title", "t"), "f8"), "with titles"), (("t", "m8[15m]"), "times in a unit")]
+)
+def test_an_unsupported_npy_field_is_not_called_damage(field, cause, tmp_path):
+    np.save(path := tmp_path / "x.npy", np.zeros(64, [("a", "f8"), field]))
+    assert cause in refused(path)

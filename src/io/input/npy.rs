@@ -37,20 +37,50 @@ fn kind_of(dtype: &DType) -> Option<(Kind, usize)> {
     Some((kind, 1))
 }
 
-fn open_array(path: &Path) -> Result<(Rc<Array>, DType)> {
-    let name = path.display().to_string();
+/// The header, and the offset of the values.
+fn read_header(path: &Path) -> Result<(NpyHeader, usize)> {
+    let name = path.display();
     let damaged = || format!("the header of {name} is damaged");
     let mut start = Vec::new();
     let file = std::fs::File::open(path).or_input(|| format!("cannot open {name}"))?;
     file.take(u64::from(MAX_HEADER_BYTES) + 12).read_to_end(&mut start).or_input(damaged)?;
-    // From version 2 on, a header can claim 4 GB, which the parser would allocate.
-    if let Some(&[2..=255, _, a, b, c, d]) = start.get(MAGIC.len()..MAGIC.len() + 6)
-        && u32::from_le_bytes([a, b, c, d]) > MAX_HEADER_BYTES
-    {
+    let (version, from, len) = match start.get(MAGIC.len()..12) {
+        Some(&[1, 0, a, b, _, _]) => (1, 10, u16::from_le_bytes([a, b]).into()),
+        Some(&[version @ (2 | 3), 0, a, b, c, d]) => {
+            (version, 12, u32::from_le_bytes([a, b, c, d]))
+        }
+        _ => refuse!("{}, or of a version after 3.0", damaged()),
+    };
+    if len > MAX_HEADER_BYTES {
         refuse!("{}: it claims more than the limit of {MAX_HEADER_BYTES} bytes", damaged());
     }
-    let mut rest = &start[..];
-    let header = NpyHeader::from_reader(&mut rest).or_input(damaged)?;
+    let end = from + len as usize;
+    let Some(bytes) = start.get(from..end) else { refuse!("{}: it is truncated", damaged()) };
+    // Before version 3 the text is Latin-1, and the parser knows only UTF-8.
+    let text = match version {
+        3 => str::from_utf8(bytes).or_input(damaged)?.to_owned(),
+        _ => bytes.iter().copied().map(char::from).collect(),
+    };
+    let recoded = [MAGIC, &[3, 0], &(text.len() as u32).to_le_bytes(), text.as_bytes()].concat();
+    match NpyHeader::from_reader(&recoded[..]) {
+        Err(_) if text.contains("((") => refuse!(
+            "{name} has fields with titles, which are not supported; save it after \
+             .astype([(name, x.dtype[name]) for name in x.dtype.names])"
+        ),
+        Err(cause)
+            if cause.to_string().contains("type string") && text.to_lowercase().contains("m8") =>
+        {
+            refuse!(
+                "{name} has times in a unit that is not supported; save them in a plain one, such as \
+             m8[s] or M8[s]"
+            )
+        }
+        header => Ok((header.or_input(damaged)?, end)),
+    }
+}
+
+fn open_array(path: &Path) -> Result<(Rc<Array>, DType)> {
+    let (name, (header, offset)) = (path.display().to_string(), read_header(path)?);
     if header.uses_pickled_array() {
         refuse!(
             "{name} holds pickled Python objects; save it after .astype(float) or .astype(str)"
@@ -65,7 +95,7 @@ fn open_array(path: &Path) -> Result<(Rc<Array>, DType)> {
         item: header.dtype().num_bytes().unwrap_or(usize::MAX),
     };
     geometry.check(&name)?;
-    let raw = RawFile::open(path, (start.len() - rest.len()) as u64, &geometry)?;
+    let raw = RawFile::open(path, offset as u64, &geometry)?;
     Ok((Rc::new(Array::new(name, geometry, Storage::Raw(raw), Packing::default())), header.dtype()))
 }
 
