@@ -1,6 +1,7 @@
 """Valid files that invite a wrong reading are read rightly, or refused with the cause."""
 
 import os
+import re
 
 import anndata
 import h5py
@@ -8,7 +9,7 @@ import netCDF4
 import numpy as np
 import pandas as pd
 import pytest
-from harness import blobs, cluster, overrides, refusal, run, save
+from harness import ROOT, blobs, cluster, overrides, refusal, run, save, succeed
 
 X, Y = blobs([32, 32], columns=4)
 QUICK = {"method": "kmeans", "k": 2}
@@ -263,3 +264,13 @@ def test_npy_field_names_need_not_be_ascii(version, tmp_path):
 def test_an_unsupported_npy_field_is_not_called_damage(field, cause, tmp_path):
     np.save(path := tmp_path / "x.npy", np.zeros(64, [("a", "f8"), field]))
     assert cause in refused(path)
+
+
+def test_the_documented_pandas_recipe_returns_the_ids(tmp_path, monkeypatch):
+    ids = ["NA", "null", "007", '=A"1', "a,b", 'q"q', "SEPT2", *(f"r{row}" for row in range(57))]
+    monkeypatch.chdir(tmp_path)
+    pd.DataFrame(X, columns=list("abcd")).assign(id=ids).to_csv("x.csv", index=False)
+    succeed("x.csv", "-o", "labels.csv", *overrides(QUICK))
+    recipe = re.search(r"```python\n(table = .*?)```", (ROOT / "docs/results.md").read_text(), re.S)
+    exec(recipe[1], scope := {"pandas": pd})
+    assert scope["table"]["id"].tolist() == ids
