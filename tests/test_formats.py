@@ -14,6 +14,9 @@ import scipy.io
 import scipy.sparse
 from harness import cluster, overrides, refusal, run, save, succeed
 
+# If netCDF4 was imported first, h5py would load its filters, which belong to another HDF5.
+hdf5plugin.register()
+
 # Whole numbers below 128 are exact in every type. The clusters overlap, so that a value out of
 # place moves labels, and there are enough rows for each of three ranks to label some.
 GRID, COLUMNS = (90, 100), 6
