@@ -3,7 +3,8 @@
 use crate::error::{Result, refuse};
 use crate::io::input::binary::{Class, Number, Packing};
 use hdf5::dataset::FillValue;
-use hdf5::types::{FixedAscii, FixedUnicode, VarLenAscii, VarLenUnicode};
+use hdf5::plist::DatasetCreate;
+use hdf5::types::{FixedAscii, FixedUnicode, TypeDescriptor, VarLenAscii, VarLenUnicode};
 use hdf5::{Attribute, Dataset, H5Type, Location};
 
 pub fn has(object: &Location, name: &str) -> bool {
@@ -50,17 +51,30 @@ pub fn is_netcdf_variable(dataset: &Dataset) -> bool {
         || dataset.file().is_ok_and(|file| has(&file, "_NCProperties"))
 }
 
+/// The fill value of a dataset that has no `_FillValue`.
+fn default_fill(dataset: &Dataset, number: Number) -> Option<f64> {
+    let is_set = |list: &DatasetCreate| list.fill_value_defined() == FillValue::UserDefined;
+    let own = dataset.dcpl().ok().filter(is_set).and_then(|list| list.fill_value_as::<f64>());
+    // Zero is too often both the fill value and a measurement.
+    let own = own.filter(|&fill| fill != 0.0);
+    if !is_netcdf_variable(dataset) {
+        return own;
+    }
+    // In no-fill mode the file does not record netCDF's defaults, but writers still use them.
+    let span = 256_f64.powi(number.size as i32);
+    let standard = match number.class {
+        Class::Signed => 1.0 - span / 2.0,
+        Class::Unsigned => span - 1.0,
+        Class::Float => 9.969_209_968_386_869e36,
+    };
+    (number.size > 1).then_some(own.unwrap_or(standard))
+}
+
 /// How to read `dataset`, which stores `number`s. The attribute `_Unsigned` changes their class.
 pub fn packing(dataset: &Dataset, number: &mut Number) -> Result<Packing> {
     let mut fills = numbers(dataset, "_FillValue")?;
-    // HDF5's own fill value is where netCDF keeps its default, which does not apply to bytes.
-    // Zero is too often both the fill value and a measurement.
-    if fills.is_empty()
-        && !(number.size == 1 && is_netcdf_variable(dataset))
-        && let Ok(properties) = dataset.dcpl()
-        && properties.fill_value_defined() == FillValue::UserDefined
-    {
-        fills.extend(properties.fill_value_as::<f64>().filter(|&fill| fill != 0.0));
+    if fills.is_empty() {
+        fills.extend(default_fill(dataset, *number));
     }
     fills.extend(numbers(dataset, "missing_value")?);
     let unsigned = number.class == Class::Signed
@@ -89,13 +103,14 @@ pub fn packing(dataset: &Dataset, number: &mut Number) -> Result<Packing> {
         _ => pair(["valid_min", "valid_max"], [f64::NEG_INFINITY, f64::INFINITY])?,
     };
     let scaling = pair(["scale_factor", "add_offset"], [1.0, 0.0])?;
-    // Packed integers whose range is given in floats state it in unpacked units.
-    let in_floats = ["valid_range", "valid_min", "valid_max"].iter().any(|name| {
-        let kind = dataset.attr(name).and_then(|attribute| attribute.dtype()?.to_descriptor());
-        matches!(kind, Ok(hdf5::types::TypeDescriptor::Float(_)))
-    });
+    // A range is in stored units, unless every bound has the float type of the scaling.
+    let type_of = |name: &str| dataset.attr(name).ok()?.dtype().ok()?.to_descriptor().ok();
+    let unpacked = type_of("scale_factor").or_else(|| type_of("add_offset"));
+    let mut bounds = ["valid_range", "valid_min", "valid_max"].into_iter().filter_map(type_of);
+    let is_unpacked = matches!(unpacked, Some(TypeDescriptor::Float(_)))
+        && bounds.all(|bound| Some(bound) == unpacked);
     let valid = valid.map(|ends| match scaling {
-        Some([factor, offset]) if in_floats && number.class != Class::Float => {
+        Some([factor, offset]) if is_unpacked && number.class != Class::Float => {
             let [a, b] = ends.map(|end| ((end - offset) / factor).round());
             [a.min(b), a.max(b)]
         }
