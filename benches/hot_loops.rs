@@ -71,7 +71,8 @@ fn main() {
         links.add_triplet(at / 40, (at / 40 + rng.random_range(0..2000)) % size, 0.025)
     });
     let (links, block): (Sparse<f32>, _) = (links.to_csr(), Padded::new(&normal_rows(size, 64, 6)));
-    let time = seconds(|| linalg::sparse::product(&links, &block));
+    let mut image = block.clone();
+    let time = seconds(|| linalg::sparse::product(&links, &block, &mut image));
     let loaded = (links.nnz() * 64 * 4) as f64 / time / 1e9;
     println!(
         "{:42} {loaded:5.0} GB/s    {:4.0}% of memory, from cache",

@@ -10,7 +10,7 @@ use bytemuck::{Pod, zeroed_vec};
 use ndarray::Array2;
 
 /// Wanted rows with fewer values than this between them are read in one call.
-const GAP_VALUES: usize = 1 << 14;
+const GAP_VALUES: usize = 1 << 12;
 /// How many values a rank reads before it passes them on.
 const ROUND_VALUES: usize = 1 << 18;
 

@@ -191,6 +191,28 @@ impl Comm {
         self.exchange(&parts)
     }
 
+    /// One `level` of a binary tree, which ends at the root: each odd multiple of 2^level sends
+    /// its values to the multiple before it. Returns what arrived.
+    pub fn hand_up<T: Pod>(&self, level: u32, values: &[T]) -> Vec<T> {
+        let (mut arrived, step) = (Vec::new(), 1 << level);
+        let Some(mpi) = &self.mpi else { return arrived };
+        if self.rank % (2 * step) == step {
+            let parent = mpi.process_at_rank((self.rank - step) as i32);
+            parent.send(&values.len());
+            bytemuck::cast_slice::<T, u8>(values)
+                .chunks(MESSAGE_ITEMS)
+                .for_each(|part| parent.send(part));
+        } else if self.rank.is_multiple_of(2 * step) && self.rank + step < self.size {
+            let child = mpi.process_at_rank((self.rank + step) as i32);
+            arrived = bytemuck::zeroed_vec(child.receive().0);
+            for part in bytemuck::cast_slice_mut::<T, u8>(&mut arrived).chunks_mut(MESSAGE_ITEMS) {
+                child.receive_into(part);
+            }
+        }
+        Traffic::count(size_of_val(&arrived[..]));
+        arrived
+    }
+
     /// Every rank's values, in rank order, on the root; nothing elsewhere.
     pub fn gather<T: Pod>(&self, values: &[T]) -> Vec<T> {
         let mut outgoing: Vec<&[T]> = vec![&[]; self.size];

@@ -54,6 +54,12 @@ impl<T: Pod> Spread<T> {
         matrix(comm.exchange(&wishes.iter().map(part).collect::<Vec<_>>()), self.width())
     }
 
+    /// Like [`Self::fetch`], with no copy if every rank wants the rows that it has.
+    pub fn redeal(self, comm: &Comm, wanted: Range<usize>) -> Array2<T> {
+        let moves = comm.total(usize::from(wanted != self.range())) > 0;
+        if moves { self.fetch(comm, wanted) } else { self.local }
+    }
+
     /// The range `rows` as a matrix of its own, dealt evenly.
     pub fn slice(&self, comm: &Comm, rows: Range<usize>) -> Self {
         let own = comm.share(rows.len());

@@ -89,7 +89,7 @@ fn spectral(
     let layers = if layered {
         settings.layers.clone().expect("filled")
     } else {
-        // Sizes are spaced evenly, not drawn, so that the groups' loads are even too.
+        // Sizes are spaced evenly, not drawn, so that a few members cover the range.
         let [low, high] = settings.anchors.expect("filled").ends();
         vec![low + (high - low) * (2 * index + 1) / (2 * settings.members.unwrap_or(1))]
     };

@@ -48,10 +48,13 @@ impl Facts {
         cluster.largest_level().unwrap_or(considered.min(self.rows))
     }
 
-    /// How many seeds the model's anchors grow from.
-    pub fn voters(self) -> usize {
-        let most = if self.is_low_dimensional() { 10_000 } else { 20_000 };
-        self.rows.min(most).min((1 << 23) / self.width)
+    /// How many seeds the model's anchors grow from. A single run has less detail to keep.
+    pub fn voters(self, cluster: &Cluster) -> usize {
+        let (most, values) =
+            if cluster.is_ensemble() { (20_000, 1 << 23) } else { (10_000, 1 << 22) };
+        self.rows
+            .min(if self.is_low_dimensional() { 10_000 } else { most })
+            .min(values / self.width)
     }
 }
 
@@ -121,7 +124,7 @@ pub fn fill(settings: &mut Cluster, facts: Facts) {
             (true, true) => [rows.min(2800) * 3 / 10, rows.min(2800) / 2],
             (true, false) => [rows.min(2800) / 3; 2],
             (false, true) => [rows.min(70_000) * 2 / 15, rows.min(70_000) * 2 / 5],
-            (false, false) => [rows.min(70_000) / 4; 2],
+            (false, false) => [rows.min(40_000) / 4; 2],
         };
         // Tiny inputs need every row, and a large k several anchors in each cluster.
         let enough = (8 * k).min(rows / 2).max((2 * k).max(8).min(rows));

@@ -57,11 +57,10 @@ impl Ensemble {
     /// Every pair's contingency table is a block of the columns' co-occurrence counts.
     fn mean_nmi(&self, comm: &Comm) -> Vec<f64> {
         let (side, members) = ((&*self.tuples, self.columns()), self.members());
-        let counts = cross_counts(comm, side, side, Some(&self.copies));
-        comm.on_root(|| {
+        cross_counts(comm, side, side, Some(&self.copies), |counts| {
             let member_of = |column: u32| self.starts.partition_point(|&start| start <= column) - 1;
             let mut tables = Array2::<Contingency>::default((members, members));
-            for (&rows, (a, b)) in counts.iter().flatten().filter(|(_, (a, b))| a < b) {
+            for (&rows, (a, b)) in counts.iter().filter(|(_, (a, b))| a < b) {
                 tables[[member_of(a), member_of(b)]].add(a.into(), b.into(), rows);
             }
             let mut mean = vec![0.0; members];
@@ -130,9 +129,8 @@ impl Ensemble {
     /// Collective. Per member, the cluster of `reference` that each of its own clusters votes for.
     pub fn alignment(&self, comm: &Comm, reference: &[u32], k: usize) -> Vec<Vec<u32>> {
         let (tuples, labels, copies, _) = self.paired_with(reference);
-        let overlap =
-            cross_counts(comm, (&tuples, self.columns()), (&matrix(labels, 1), k), Some(&copies));
-        let aligned = comm.on_root(|| align(&overlap.expect("the root has the counts")));
+        let (left, right) = ((&*tuples, self.columns()), (&*matrix(labels, 1), k));
+        let aligned = cross_counts(comm, left, right, Some(&copies), |overlap| align(&overlap));
         self.starts
             .windows(2)
             .map(|own| aligned[own[0] as usize..own[1] as usize].to_vec())

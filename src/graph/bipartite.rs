@@ -5,6 +5,8 @@ use crate::distance::RowSlices;
 use crate::linalg::Sparse;
 use crate::search::group_by_key;
 use ndarray::{Array2, ArrayRef2};
+use serde::{Serialize, de::DeserializeOwned};
+use std::convert::identity;
 
 /// This rank's rows of B.
 #[derive(Clone)]
@@ -68,13 +70,8 @@ pub fn split_by_label(
     labels: &[u32],
     k: usize,
 ) -> Vec<(u32, u32)> {
-    let counts = cross_counts(
-        comm,
-        (column, columns),
-        (&crate::distance::matrix(labels.to_vec(), 1), k),
-        None,
-    );
-    let counts = comm.on_root(|| counts.expect("the root has the counts"));
+    let by_row = crate::distance::matrix(labels.to_vec(), 1);
+    let counts = cross_counts(comm, (column, columns), (&by_row, k), None, identity);
     for (row, &label) in column.each_mut().zip(labels) {
         row.iter_mut().for_each(|c| {
             *c = counts.nnz_index(*c as usize, label as usize).expect("counted").0 as u32
@@ -83,15 +80,19 @@ pub fn split_by_label(
     counts.iter().map(|(_, pair)| pair).collect()
 }
 
-/// Collective. On the root, how many rows have both left column i and right column j.
-pub fn cross_counts(
+/// Collective. Counts the rows that have both left column i and right column j, and gives every
+/// rank what the root's `digest` makes of the counts.
+pub fn cross_counts<T: Serialize + DeserializeOwned>(
     comm: &Comm,
     (left, left_columns): (&ArrayRef2<u32>, usize),
     (right, right_columns): (&ArrayRef2<u32>, usize),
     copies: Option<&[f64]>,
-) -> Option<Sparse<u64>> {
+    digest: impl FnOnce(Sparse<u64>) -> T,
+) -> T {
     let left = Side { column: left, steps: None, columns: left_columns };
-    cross(comm, left, Side { column: right, steps: None, columns: right_columns }, copies)
+    let counts =
+        cross(comm, left, Side { column: right, steps: None, columns: right_columns }, copies);
+    comm.on_root(|| digest(counts.expect("the root has the counts")))
 }
 
 /// A sparse matrix of whole numbers; without `steps`, of ones.
@@ -130,6 +131,9 @@ fn cross_rows(
             let row = rows.start + (entry / left_width as u32) as usize;
             let factor = u64::from(left_steps.map_or(1, |steps| steps[entry as usize]))
                 * copies.map_or(1, |copies| copies[row] as u64);
+            if factor == 0 {
+                continue;
+            }
             let span = row * width..(row + 1) * width;
             for (at, &column) in span.clone().zip(&right_columns[span]) {
                 builder.add(column, factor * u64::from(right_steps.map_or(1, |steps| steps[at])));
@@ -140,31 +144,17 @@ fn cross_rows(
     builder.finish()
 }
 
-fn sum_on_root(comm: &Comm, own: Sparse<u64>) -> Option<Sparse<u64>> {
-    if comm.size() == 1 {
-        return Some(own);
-    }
-    // Each rank sums one band of rows, so the root receives every entry once.
-    let triples = |matrix: &Sparse<u64>| -> Vec<[u64; 2]> {
-        matrix.iter().map(|(&sum, (i, j))| [u64::from(i) << 32 | u64::from(j), sum]).collect()
-    };
-    let collect = |triples: Vec<[u64; 2]>| {
-        let rows: Vec<u32> = triples.iter().map(|triple| (triple[0] >> 32) as u32).collect();
-        let (order, groups) = group_by_key(&rows, own.rows());
-        let mut builder = RowBuilder::new(own.cols());
-        for group in groups {
-            order[group]
-                .iter()
-                .map(|&at| triples[at as usize])
-                .for_each(|t| builder.add(t[0] as u32, t[1]));
-            builder.end_row();
+/// Sums up a binary tree of ranks.
+fn sum_on_root(comm: &Comm, mut sum: Sparse<u64>) -> Option<Sparse<u64>> {
+    for level in 0..comm.size().next_power_of_two().ilog2() {
+        let starts = comm.hand_up(level, &sum.proper_indptr());
+        let (columns, values) =
+            (comm.hand_up(level, sum.indices()), comm.hand_up(level, sum.data()));
+        if !starts.is_empty() {
+            sum = &sum + &Sparse::new(sum.shape(), starts, columns, values);
         }
-        builder.finish()
-    };
-    let band =
-        collect(comm.route(triples(&own), |t| (t[0] >> 32) as usize * comm.size() / own.rows()));
-    let all = comm.gather(&triples(&band));
-    comm.is_root().then(|| collect(all))
+    }
+    comm.is_root().then_some(sum)
 }
 
 /// Builds a sparse matrix row by row, summing entries that meet.
@@ -225,7 +215,7 @@ mod tests {
             a.iter().for_each(|&a| b.iter().for_each(|&b| expected[[a as usize, b as usize]] += 1));
         }
         assert_eq!(
-            cross_counts(&Comm::solo(), (&left, 7), (&right, 11), None).unwrap().to_dense(),
+            cross_counts(&Comm::solo(), (&left, 7), (&right, 11), None, identity).to_dense(),
             expected
         );
     }

@@ -56,20 +56,18 @@ impl Cut {
             k: cut.k,
             effort: cut.effort,
         });
-        let mut solved =
-            solve_all(comm, &problems.collect::<Vec<_>>(), seed).into_iter().zip(&tables);
+        let mut solved = solve_all(comm, &problems.collect::<Vec<_>>(), seed).into_iter();
         let labels = |cut: &Self| {
             if cut.k <= spectrum.components {
                 return (0..graph.rows()).map(|row| component(graph, spectrum, row)).collect();
             }
-            let (centres, (points, _)) = solved.next().expect("each open cut is solved");
-            cut.assign(graph, spectrum, &points.part(0..graph.columns), centres)
+            cut.assign(graph, spectrum, solved.next().expect("each open cut is solved"))
         };
         cuts.iter().map(labels).collect()
     }
 
-    /// Collective. The points for k-means and their weights: the sampled rows, after the columns,
-    /// which include every group too small for the sample.
+    /// Collective. The points for k-means and their weights: the sampled rows, after evenly spaced
+    /// columns from every component, even one too small for the sample.
     fn points(
         &self,
         comm: &Comm,
@@ -77,38 +75,56 @@ impl Cut {
         spectrum: &Spectrum,
         sample: &[usize],
     ) -> (Array2<f32>, Vec<f64>) {
-        let mut columns = self.leading(spectrum);
-        self.finish(&mut columns);
-        let columns = set_apart(&columns, |column| spectrum.component[column]);
+        let stride = graph.columns.div_ceil(self.sample_size());
+        let mut seen = vec![0; spectrum.components];
+        let mut is_taken = |&column: &usize| {
+            let seen = &mut seen[spectrum.component[column] as usize];
+            *seen += 1;
+            (*seen - 1) % stride == 0
+        };
+        let taken: Vec<usize> = (0..graph.columns)
+            .filter(|&column| spectrum.degree[column] > 0.0)
+            .filter(&mut is_taken)
+            .collect();
+        let columns = self.place_columns(spectrum, &taken);
         let sampled = comm.all_gather(self.place(graph, spectrum, sample).flat());
         let points = matrix([columns.flat(), &sampled].concat(), columns.ncols());
-        let volume: f64 = spectrum.degree.iter().sum();
+        let degrees = taken.iter().map(|&column| spectrum.degree[column]);
+        let volume: f64 = degrees.clone().sum();
         let mut weights: Vec<f64> =
-            spectrum.degree.iter().map(|degree| (TOTAL_WEIGHT * degree / volume).ceil()).collect();
+            degrees.map(|degree| (TOTAL_WEIGHT * degree / volume).ceil()).collect();
         weights.resize(
             points.nrows(),
-            (4.0 * TOTAL_WEIGHT / (points.nrows() - graph.columns) as f64).ceil(),
+            (4.0 * TOTAL_WEIGHT / (points.nrows() - taken.len()) as f64).ceil(),
         );
         (points, weights)
+    }
+
+    fn place_columns(&self, spectrum: &Spectrum, columns: &[usize]) -> Array2<f32> {
+        let count = self.k.min(spectrum.values.len());
+        let mut embedded = Array2::zeros((columns.len(), count));
+        for (out, &column) in embedded.each_mut().zip(columns) {
+            out.copy_from_slice(&spectrum.vectors.at(column)[..count]);
+        }
+        self.finish(&mut embedded);
+        set_apart(&embedded, |at| spectrum.component[columns[at]])
     }
 
     fn place(&self, graph: &Bipartite, spectrum: &Spectrum, rows: &[usize]) -> Array2<f32> {
         set_apart(&self.embed(graph, spectrum, rows), |at| component(graph, spectrum, rows[at]))
     }
 
-    fn assign(
-        &self,
-        graph: &Bipartite,
-        spectrum: &Spectrum,
-        columns: &ArrayRef2<f32>,
-        mut centres: Array2<f32>,
-    ) -> Vec<u32> {
+    fn assign(&self, graph: &Bipartite, spectrum: &Spectrum, mut centres: Array2<f32>) -> Vec<u32> {
         // A loose cluster's centre is short, and would draw in every row that fits nowhere well.
         self.finish(&mut centres.slice_mut(s![.., 1..]));
 
         // A row lies among its columns, so only rows whose columns disagree need embedding.
-        let nearest = Search::Exhaustive.nearest(columns, &centres, 1).index;
-        let label_of = |column: &u32| nearest.flat()[*column as usize];
+        let of_columns = |columns| {
+            Search::Exhaustive.nearest(&self.place_columns(spectrum, columns), &centres, 1).index
+        };
+        let nearest: Vec<u32> =
+            Vec::from_iter(0..graph.columns).chunks(2048).flat_map(of_columns).collect();
+        let label_of = |column: &u32| nearest[*column as usize];
         let mut labels: Vec<u32> = graph.column.each().map(|row| label_of(&row[0])).collect();
         let disputed =
             |&row: &usize| graph.column.at(row).iter().any(|c| label_of(c) != labels[row]);
@@ -118,11 +134,6 @@ impl Cut {
             rows.iter().zip(&found.index).for_each(|(&row, &label)| labels[row] = label);
         }
         labels
-    }
-
-    fn leading(&self, spectrum: &Spectrum) -> Array2<f32> {
-        let count = self.k.min(spectrum.values.len());
-        spectrum.vectors.slice(s![.., ..count]).as_standard_layout().into_owned()
     }
 
     /// The embedding of the given local rows: D⁻¹ B v, scaled as `self.embedding` says.

@@ -1,79 +1,89 @@
 //! Bisecting k-means: always make the 2-means split that lowers the squared error most.
 
-use super::{Points, means};
-use crate::comm::Comm;
-use crate::distance::{RowSlices, arg_max, matrix, squared};
-use crate::linalg::vectorized;
-use crate::search::Search;
+use crate::distance::{RowSlices, arg_max, matrix};
 use ndarray::{Array1, Array2, ArrayRef2, Axis};
 
 /// A split is found on at most this many of a cluster's rows, and then applied to all.
 const SPLIT_ROWS: usize = 256;
-const POWER_ITERATIONS: usize = 4;
-const SPLIT_ITERATIONS: usize = 4;
+const SPLIT_ITERATIONS: usize = 10;
 
 /// A cluster, with the split that it would take.
 struct Cluster {
-    centre: Vec<f32>,
-    halves: Vec<(Vec<f32>, Vec<usize>)>,
+    centre: Array1<f32>,
+    halves: [Vec<usize>; 2],
     gain: f32,
 }
 
+/// The plane halfway between two centres, for rows that are taken from their mean.
+struct Boundary {
+    axis: Array1<f32>,
+    offset: f32,
+    /// The squared distance between the centres.
+    span: f32,
+}
+
 impl Cluster {
-    fn new(rows: &ArrayRef2<f32>, centre: Vec<f32>, members: &[usize]) -> Self {
-        let whole = Self { centre, halves: Vec::new(), gain: 0.0 };
-        if members.len() < 2 {
-            return whole;
+    fn new(rows: &ArrayRef2<f32>, members: &[usize]) -> Self {
+        let mut sample =
+            rows.pick(members.iter().copied().step_by(members.len().div_ceil(SPLIT_ROWS)));
+        let centre = sample.mean_axis(Axis(0)).expect("at least one row");
+        sample -= &centre;
+        let mut halves = [Vec::new(), Vec::new()];
+        let Some(Boundary { axis, offset, span }) = two_means(&sample) else {
+            return Self { centre, halves, gain: 0.0 };
+        };
+        let offset = offset + centre.dot(&axis);
+        for &row in members {
+            halves[usize::from(rows.row(row).dot(&axis) > offset)].push(row);
         }
-        let sample = rows.pick(members.iter().copied().step_by(members.len().div_ceil(SPLIT_ROWS)));
-        let sides = means(&Comm::solo(), &sample, &sides_of_main_axis(&sample), 2);
-        let centres = Points::new(&Search::Exhaustive, &sample, None).refine(
-            &Comm::solo(),
-            sides,
-            SPLIT_ITERATIONS,
-        );
-        let mut halves: Vec<_> =
-            centres.each().map(|centre| (centre.to_vec(), Vec::new())).collect();
-        vectorized(
-            #[inline(always)]
-            || {
-                for &row in members {
-                    let to = |half: usize| squared(rows.at(row), centres.at(half));
-                    halves[usize::from(to(1) < to(0))].1.push(row);
-                }
-            },
-        );
-        let balance = (halves[0].1.len() * halves[1].1.len()) as f32 / members.len() as f32;
-        Self { gain: balance * squared(centres.at(0), centres.at(1)), halves, ..whole }
+        let balance = (halves[0].len() * halves[1].len()) as f32 / members.len() as f32;
+        Self { centre, halves, gain: balance * span }
     }
 }
 
-/// Which side of their mean the rows lie on, along their first principal axis. From a random
-/// start, 2-means in many dimensions often peels off one row instead.
-fn sides_of_main_axis(rows: &Array2<f32>) -> Vec<u32> {
-    let centred = rows - &rows.mean_axis(Axis(0)).expect("at least one row");
-    let farthest = arg_max(centred.rows().into_iter().map(|row| row.dot(&row)));
-    let unit =
-        |vector: Array1<f32>| &vector / vector.fold(f32::MIN_POSITIVE, |a, b| b.abs().max(a));
-    let mut along = centred.dot(&unit(centred.row(farthest).to_owned()));
-    for _ in 0..POWER_ITERATIONS {
-        along = centred.dot(&unit(unit(along).dot(&centred)));
+/// Scales a vector so that products with it cannot overflow.
+fn tame(vector: Array1<f32>) -> Array1<f32> {
+    &vector / vector.fold(f32::MIN_POSITIVE, |a, b| b.abs().max(a))
+}
+
+/// 2-means on rows whose mean is zero; `None` if they are all alike. It starts from their first
+/// principal axis: from a random start, in many dimensions, it often peels off one row instead.
+fn two_means(rows: &Array2<f32>) -> Option<Boundary> {
+    let farthest = arg_max(rows.rows().into_iter().map(|row| row.dot(&row)));
+    let mut along = rows.dot(&tame(rows.row(farthest).to_owned()));
+    // The more rows, the less a start from one of them says about the axis.
+    for _ in 0..rows.nrows().isqrt() * 2 / 3 {
+        along = rows.dot(&tame(tame(along).dot(rows)));
     }
-    along.iter().map(|&place| u32::from(place > 0.0)).collect()
+    let (mut beyond, mut found) = (along.mapv(|place| f32::from(place > 0.0)), None);
+    for _ in 0..SPLIT_ITERATIONS {
+        let (upper, lower) = (beyond.sum(), rows.nrows() as f32 - beyond.sum());
+        if upper * lower == 0.0 {
+            break;
+        }
+        // The halves' sums cancel, so both centres lie on the line of this one.
+        let sum = beyond.dot(rows);
+        let (apart, axis) = (&sum * (1.0 / upper + 1.0 / lower), tame(sum.clone()));
+        let offset = sum.dot(&axis) * (0.5 / upper - 0.5 / lower);
+        let next = rows.dot(&axis).mapv(|place| f32::from(place > offset));
+        found = Some(Boundary { axis, offset, span: apart.dot(&apart) });
+        if std::mem::replace(&mut beyond, next) == beyond {
+            break;
+        }
+    }
+    found
 }
 
 /// Up to `count` centres of `rows`, which stand in random order.
 pub fn bisect(rows: &ArrayRef2<f32>, count: usize) -> Array2<f32> {
-    let mean = rows.mean_axis(ndarray::Axis(0)).expect("at least one row").to_vec();
-    let mut clusters = vec![Cluster::new(rows, mean, &(0..rows.nrows()).collect::<Vec<_>>())];
+    let mut clusters = vec![Cluster::new(rows, &Vec::from_iter(0..rows.nrows()))];
     while clusters.len() < count {
         let best = arg_max(clusters.iter().map(|cluster| cluster.gain));
         if clusters[best].gain <= 0.0 {
             break;
         }
-        for (centre, members) in clusters.swap_remove(best).halves {
-            clusters.push(Cluster::new(rows, centre, &members));
-        }
+        let halves = clusters.swap_remove(best).halves;
+        clusters.extend(halves.map(|members| Cluster::new(rows, &members)));
     }
     matrix(clusters.into_iter().flat_map(|cluster| cluster.centre).collect(), rows.ncols())
 }

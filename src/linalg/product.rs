@@ -61,11 +61,15 @@ impl Padded {
     /// `rows × self`.
     pub fn multiply(&self, rows: &ArrayRef2<f32>) -> Array2<f32> {
         let mut product = Self::zeros(rows.nrows(), self.columns);
-        Arch::new().dispatch(Multiply { left: rows, right: self, product: &mut product });
+        self.multiply_into(rows, &mut product);
         let mut values = Vec::with_capacity(rows.nrows() * self.columns);
         let padded_rows = product.flat().chunks_exact(16 * self.lines_per_row);
         padded_rows.for_each(|row| values.extend_from_slice(&row[..self.columns]));
         crate::distance::matrix(values, self.columns)
+    }
+
+    pub fn multiply_into(&self, rows: &ArrayRef2<f32>, product: &mut Self) {
+        Arch::new().dispatch(Multiply { left: rows, right: self, product });
     }
 
     /// `rowsᵀ × self`, on BLAS: its last bits depend on the shapes.

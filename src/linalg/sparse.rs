@@ -14,9 +14,11 @@ pub type Sparse<T> = sprs::CsMatI<T, u32, usize>;
 const GAIN: f64 = 2000.0;
 const MAX_DEGREE: usize = 400;
 const MAX_ROUNDS: usize = 30;
+/// The next round is taken to gain this many times what the last two suggest.
+const CAUTION: f64 = 4.0;
 
 /// The `count` largest pairs of a symmetric matrix with its spectrum in [0, 1].
-/// It stops when a round moves the sum of `1 − λ` by less than the share `tolerance`.
+/// It stops when another round would move the sum of `1 − λ` by less than the share `tolerance`.
 pub fn largest_sparse_eigenpairs(
     matrix: &Sparse<f32>,
     count: usize,
@@ -27,57 +29,52 @@ pub fn largest_sparse_eigenpairs(
     // Spare vectors push the unwanted part of the spectrum away from the wanted one.
     let width = (count + 4 + count / 6).next_multiple_of(16).min(size);
     let mut rng = seed.rng();
-    let mut block = Padded::zeros(size, width);
+    let (mut block, mut spare) = (Padded::zeros(size, width), Padded::zeros(size, width));
     block.view_mut().map_inplace(|value| *value = rng.random::<f32>() - 0.5);
-    let (mut cutoff, mut last_energy) = (0.8, f64::INFINITY);
+    let (mut cutoff, mut last_energy, mut last_fall) = (0.8, f64::INFINITY, f64::INFINITY);
     for round in 1.. {
-        block = filter(matrix, block, cutoff);
-        let Eigenpairs { mut values, vectors } = rayleigh_ritz(matrix, &block);
-        let basis = block.view().as_standard_layout().into_owned();
-        let rotated = Padded::new(&vectors.mapv(|v| v as f32)).multiply(&basis);
+        filter(matrix, &mut block, &mut spare, cutoff);
+        product(matrix, &block, &mut spare);
+        let Eigenpairs { mut values, vectors } = rayleigh_ritz(&block, &spare);
+        Padded::new(&vectors.mapv(|v| v as f32)).multiply_into(&block.view(), &mut spare);
+        std::mem::swap(&mut block, &mut spare);
         cutoff = values[width - 1].clamp(0.05, 1.0 - 1e-5);
         values.truncate(count);
         let energy = values.iter().map(|value| 1.0 - value).sum::<f64>();
-        if last_energy - energy <= tolerance * energy + 1e-7 * count as f64 || round == MAX_ROUNDS {
-            let vectors = rotated.slice(s![.., ..count]).mapv(f64::from);
+        let fall = last_energy - energy;
+        // The falls shrink by a steady factor, which foretells the next one.
+        let shrink = if round > 2 { (CAUTION * fall / last_fall).clamp(0.0, 1.0) } else { 1.0 };
+        if fall * shrink <= tolerance * energy + 1e-7 * count as f64 || round == MAX_ROUNDS {
+            let vectors = block.view().slice(s![.., ..count]).mapv(f64::from);
             return Eigenpairs { values, vectors };
         }
-        (block, last_energy) = (Padded::new(&rotated), energy);
+        (last_energy, last_fall) = (energy, fall);
     }
     unreachable!("the last round returns")
 }
 
 /// Applies a Chebyshev polynomial that stays small on [0, cutoff] and grows fast above it.
-fn filter(matrix: &Sparse<f32>, mut current: Padded, cutoff: f64) -> Padded {
+fn filter(matrix: &Sparse<f32>, current: &mut Padded, other: &mut Padded, cutoff: f64) {
     let degree = (GAIN.acosh() / (2.0 / cutoff - 1.0).acosh()) as usize;
-    let mut previous = Padded::zeros(matrix.rows(), current.view().ncols());
+    other.flat_mut().fill(0.0);
     for step in 0..degree.clamp(1, MAX_DEGREE) {
         let twice = if step == 0 { 1.0 } else { 2.0 };
         let (scale, shift) = ((twice * 2.0 / cutoff) as f32, -twice as f32);
-        Arch::new().dispatch(Step {
-            matrix,
-            scale,
-            shift,
-            current: &current,
-            other: &mut previous,
-        });
-        std::mem::swap(&mut current, &mut previous);
+        Arch::new().dispatch(Step { matrix, scale, shift, current, other });
+        std::mem::swap(current, other);
     }
-    current
 }
 
-pub fn product(matrix: &Sparse<f32>, current: &Padded) -> Padded {
-    let mut image = Padded::zeros(matrix.rows(), current.view().ncols());
-    Arch::new().dispatch(Step { matrix, scale: 1.0, shift: 0.0, current, other: &mut image });
-    image
+pub fn product(matrix: &Sparse<f32>, current: &Padded, image: &mut Padded) {
+    image.flat_mut().fill(0.0);
+    Arch::new().dispatch(Step { matrix, scale: 1.0, shift: 0.0, current, other: image });
 }
 
 /// The best approximations within the block's span, as combinations of its columns.
-fn rayleigh_ritz(matrix: &Sparse<f32>, block: &Padded) -> Eigenpairs {
-    let width = block.view().ncols();
-    let image = product(matrix, block);
-    let (mut projected, mut gram) = (Array2::zeros((width, width)), Array2::zeros((width, width)));
+fn rayleigh_ritz(block: &Padded, image: &Padded) -> Eigenpairs {
     let (block, image) = (block.view(), image.view());
+    let width = block.ncols();
+    let (mut projected, mut gram) = (Array2::zeros((width, width)), Array2::zeros((width, width)));
     let tiles = |view| ndarray::ArrayView2::into_axis_chunks_iter(view, ndarray::Axis(0), 256);
     for (block, image) in tiles(block).zip(tiles(image)) {
         let (block, image) = (block.mapv(f64::from), image.mapv(f64::from));

@@ -38,7 +38,9 @@ impl Anchors {
         let start = search.arrange(
             comm,
             if self.selection == Selection::Bisecting {
-                let rows = fit.rows.fetch(comm, if comm.is_root() { block.clone() } else { 0..0 });
+                // The root works alone here, so it takes no more rows than the splits need.
+                let some = block.start..block.end.min(block.start + (5 * self.count).max(8192));
+                let rows = fit.rows.fetch(comm, if comm.is_root() { some } else { 0..0 });
                 comm.on_root(|| bisect(&rows, self.count))
             } else {
                 let drawn = rand::seq::index::sample(

@@ -130,6 +130,18 @@ impl<'a> Data<'a> {
 }
 
 impl Member {
+    /// Roughly its work on `rows` rows, for sharing members out. It never affects a result.
+    pub fn cost(&self, rows: usize) -> usize {
+        let k = self.k.unwrap_or(0);
+        match &self.clusterer {
+            Clusterer::Kmeans => rows * k / 50,
+            Clusterer::Affinity(settings) => settings.points.pow(2),
+            Clusterer::Spectral(settings) => {
+                settings.anchors.count * (k + 60) + rows * settings.neighbors / 4
+            }
+        }
+    }
+
     /// Collective. A spectral member also finds at least `eigenvalues` of them.
     pub fn run(&self, data: &Data, eigenvalues: usize, seed: Seed) -> Partition {
         let effort = Effort { restarts: 1, iterations: 20 };

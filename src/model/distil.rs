@@ -3,7 +3,7 @@
 
 use super::{Labeller, Level, Voters};
 use crate::consensus::{Thresholds, align};
-use crate::distance::{RowSlices, side_by_side};
+use crate::distance::{RowSlices, matrix, side_by_side};
 use crate::graph::cross_counts;
 use crate::kmeans::{means, recentre};
 use crate::linalg::Sparse;
@@ -82,8 +82,7 @@ impl Voters {
 
         let (anchor_of, count) = (&nearest.index, anchors.nrows());
         let tally = |labels: &Array2<u32>, k: usize| {
-            let counts = cross_counts(comm, (anchor_of, count), (labels, k), None);
-            comm.on_root(|| counts.expect("the root has the counts"))
+            cross_counts(comm, (anchor_of, count), (labels, k), None, std::convert::identity)
         };
         let level = |(fit, cluster): (&FitLevel, Vec<u32>)| {
             Level::new(
@@ -117,14 +116,11 @@ impl Voters {
     /// The share of fit rows whose vote gives their own `labels`, judged on the last of them.
     pub fn agreement(&self, data: &Data, labels: &[u32]) -> f64 {
         let checked = data.fit.distinct.saturating_sub(CHECKED_ROWS)..data.fit.distinct;
-        let own = data.fit.rows.local_range(checked.clone());
-        let voted = Labeller::new(data.comm, self, 0).label(
-            &data.fit.rows.local.part(own.clone()),
-            &[],
-            &[],
-        );
-        let same =
-            voted.levels[0].labels.iter().zip(&labels[own]).filter(|&(&a, &b)| a as u32 == b);
+        let rows = data.fit.rows.slice(data.comm, checked.clone());
+        let labels =
+            data.fit.rows.with(matrix(labels.to_vec(), 1)).slice(data.comm, checked.clone()).local;
+        let voted = Labeller::new(data.comm, self, 0).label(&rows.local, &[], &[]);
+        let same = voted.levels[0].labels.iter().zip(&labels).filter(|&(&a, &b)| a as u32 == b);
         data.comm.total(same.count()) as f64 / checked.len() as f64
     }
 }

@@ -52,8 +52,8 @@ pub fn check(comm: &Comm, config: &Config, ranks: usize) -> Result<Forecast> {
     };
     let preparing = 9.0 * (sampled.min(input.rows()) * input.columns()) as f64 / ranks as f64;
     let batch = batch_rows(input.columns()).min(input.rows().div_ceil(ranks));
-    let labelling =
-        (batch * (4 * input.columns() + 12 * width + 100) + 12 * facts.voters() * width) as f64;
+    let labelling = (batch * (4 * input.columns() + 12 * width + 100)
+        + 12 * facts.voters(&plan.settings) * width) as f64;
     let peak = preparing.max(fitting_bytes(&plan, ranks)).max(labelling);
     Ok(Forecast {
         rows: input.rows(),

@@ -22,6 +22,22 @@ pub fn group_count(ranks: usize, members: usize, fit_rows: usize, width: usize) 
     ranks.min(members).min(fitting).max(1)
 }
 
+/// Each member's group. The groups take turns, and in each round the costliest member that is
+/// left goes to the group with the least work.
+fn share_out(costs: &[usize], groups: usize) -> Vec<usize> {
+    let mut order = Vec::from_iter(0..costs.len());
+    order.sort_by_key(|&member| std::cmp::Reverse(costs[member]));
+    let mut loads = Vec::from_iter((0..groups).map(|group| (0, group)));
+    let mut group_of = vec![0; costs.len()];
+    for round in order.chunks(groups) {
+        loads.sort_unstable();
+        for (&member, (load, group)) in round.iter().zip(&mut loads) {
+            (group_of[member], *load) = (*group, *load + costs[member]);
+        }
+    }
+    group_of
+}
+
 /// The members' answers.
 pub struct Members {
     /// For each member that found clusters, the labels of the rows that this rank holds in `world`.
@@ -43,7 +59,7 @@ pub struct Needs {
     pub graphs: bool,
 }
 
-/// Collective. Member j runs on group j mod groups.
+/// Collective.
 pub fn run_members(
     world: &Data,
     members: &[Member],
@@ -63,21 +79,23 @@ pub fn run_members(
     let data = regrouped.as_ref().unwrap_or(world);
     let rows = data.fit.rows.range();
 
-    let mut progress = clock.progress(members.len().div_ceil(groups));
+    let group_of =
+        share_out(&Vec::from_iter(members.iter().map(|member| member.cost(total))), groups);
+    let own = Vec::from_iter((0..members.len()).filter(|&index| group_of[index] == own_group));
+    let mut progress = clock.progress(own.len());
     let run = |index: usize| {
         let mut partition = members[index].run(data, needs.eigenvalues, seed.index(index));
         partition.graph.take_if(|_| !needs.graphs);
         progress.step();
         partition
     };
-    let mut own =
-        (own_group..members.len()).step_by(groups).map(run).collect::<Vec<_>>().into_iter();
+    let mut own = own.into_iter().map(run).collect::<Vec<_>>().into_iter();
 
     let (mut labels, mut reports, mut eigenvalues, mut graphs) =
         (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-    for index in 0..members.len() {
-        let partition = (index % groups == own_group).then(|| own.next().expect("ran"));
-        let leader = (index % groups * comm.size()).div_ceil(groups);
+    for its_group in group_of {
+        let partition = (its_group == own_group).then(|| own.next().expect("ran"));
+        let leader = (its_group * comm.size()).div_ceil(groups);
         let (report, values) = comm.on_rank(leader, || {
             partition
                 .as_ref()
@@ -106,5 +124,16 @@ impl Graphs {
         self.graphs.iter().for_each(|graph| graph.add_links(&self.group, &labels, &mut links));
         world.comm.sum(links.as_slice_mut().expect("row-major"));
         links
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rising_costs_are_shared_evenly() {
+        assert_eq!(share_out(&[1, 2, 3, 4], 2), [0, 1, 1, 0]);
+        assert_eq!(share_out(&[1, 9, 2], 3), [2, 0, 1]);
     }
 }

@@ -82,9 +82,8 @@ impl Cutter<'_> {
     /// Whether `a` and `b`, of `k` clusters each, differ only at the clusters' edges.
     fn same_clusters(&self, a: &[u32], b: &[u32], k: usize) -> bool {
         let [a, b] = [a, b].map(|labels| matrix(labels.to_vec(), 1));
-        let overlap = cross_counts(self.data.comm, (&a, k), (&b, k), None);
-        self.data.comm.on_root(|| {
-            let overlap = overlap.expect("the root has the counts").to_dense();
+        cross_counts(self.data.comm, (&a, k), (&b, k), None, |overlap| {
+            let overlap = overlap.to_dense();
             let (in_a, in_b) = (overlap.sum_axis(Axis(1)), overlap.sum_axis(Axis(0)));
             overlap
                 .indexed_iter()

@@ -195,7 +195,7 @@ impl Fit<'_> {
         let levels: Vec<FitLevel> = clusters.labels.into_iter().zip(votes).map(level).collect();
         let mut voters = Voters::distil(
             self.data,
-            self.plan.facts.voters(),
+            self.plan.facts.voters(&self.plan.settings),
             &levels,
             clusters.embedding.as_ref(),
             members,

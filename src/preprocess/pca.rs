@@ -2,8 +2,8 @@
 //! whose cost is linear in the number of columns.
 
 use crate::comm::{Comm, Spread, block_share};
-use crate::distance::{RowSlices, median};
-use crate::linalg::{Padded, largest_eigenpairs, orthonormalize};
+use crate::distance::{RowSlices, matrix, median};
+use crate::linalg::{Padded, largest_eigenpairs, orthonormalize, vectorized};
 use crate::rng::Seed;
 use ndarray::{Array1, Array2, Axis};
 use rand::RngExt;
@@ -18,8 +18,7 @@ const LONGEST: f32 = 8.0;
 /// Collective. The leading `count` axes, as columns × count, of rows centred near the origin.
 pub fn principal_axes(comm: &Comm, rows: Spread<f32>, count: usize, seed: Seed) -> Array2<f32> {
     let (total, columns) = (rows.total, rows.width());
-    let mut local = rows.fetch(comm, block_share(total, BLOCK, comm.rank(), comm.size()));
-    drop(rows);
+    let mut local = rows.redeal(comm, block_share(total, BLOCK, comm.rank(), comm.size()));
     let origin = vec![0.0; columns];
     let lengths: Vec<f32> =
         local.each().map(|row| crate::distance::squared(row, &origin).sqrt()).collect();
@@ -31,14 +30,20 @@ pub fn principal_axes(comm: &Comm, rows: Spread<f32>, count: usize, seed: Seed) 
     }
     let sum =
         |local: &Array2<f32>, width, term: &dyn Fn(ndarray::ArrayView2<f32>) -> Array2<f32>| {
-            let mut sums = Array2::<f64>::zeros((columns, width));
+            let mut sums = vec![0.0; columns * width];
             for block in local.axis_chunks_iter(Axis(0), BLOCK) {
-                sums.zip_mut_with(&term(block), |sum, &value| {
-                    *sum += (f64::from(value) * STEPS) as i64 as f64
-                });
+                let term = term(block);
+                vectorized(
+                    #[inline(always)]
+                    || {
+                        for (sum, &value) in sums.iter_mut().zip(term.flat()) {
+                            *sum += (f64::from(value) * STEPS).trunc();
+                        }
+                    },
+                );
             }
-            comm.sum(sums.as_slice_mut().expect("row-major"));
-            sums.mapv(|sum| (sum / STEPS / total as f64) as f32)
+            comm.sum(&mut sums);
+            matrix(sums, width).mapv(|sum| (sum / STEPS / total as f64) as f32)
         };
     let mean: Array1<f32> =
         sum(&local, 1, &|block| block.sum_axis(Axis(0)).insert_axis(Axis(1))).remove_axis(Axis(1));
