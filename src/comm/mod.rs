@@ -135,6 +135,11 @@ impl Comm {
         self.reduce(values, SystemOperation::max());
     }
 
+    /// Element-wise minimum.
+    pub fn min<T: Equivalence + Copy>(&self, values: &mut [T]) {
+        self.reduce(values, SystemOperation::min());
+    }
+
     pub fn total(&self, count: usize) -> usize {
         let mut total = [count];
         self.sum(&mut total);

@@ -52,7 +52,7 @@ impl Level {
 }
 
 impl<'a> Labeller<'a> {
-    /// Collective. `rows` is roughly how many will be labelled. It affects only the speed.
+    /// Collective. `rows` is roughly how many all ranks will label. It affects only the speed.
     pub fn new(comm: &Comm, voters: &'a Voters, rows: usize) -> Self {
         let own = |level: &Level| {
             level.cluster.iter().zip(0..).map(|(&c, a)| level.support_for(a, c)).collect()
@@ -66,7 +66,7 @@ impl<'a> Labeller<'a> {
         if voters.embedding.is_none() && voters.member_labels.is_none() {
             let unanimous =
                 |anchors: &[u32]| (0..voters.levels.len()).all(|l| labeller.unanimous(l, anchors));
-            labeller.settled = Settled::new(voters, &unanimous, rows);
+            labeller.settled = Settled::new(comm, voters, &unanimous, rows);
         }
         labeller
     }

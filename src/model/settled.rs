@@ -1,6 +1,7 @@
 //! A shortcut for few columns: a grid of cells in which the vote is proven, with no search.
 
 use super::Voters;
+use crate::comm::Comm;
 use crate::distance::RowSlices;
 use crate::linalg::vectorized;
 use crate::search::{Bounds, MAX_TREE_COLUMNS};
@@ -11,6 +12,7 @@ pub const OPEN: u32 = u32::MAX;
 /// Proving a cell costs about as much as searching this many rows.
 const ROWS_PER_CELL: usize = 48;
 const MAX_CELL_BITS: u32 = 18;
+const SHARED_BITS: u32 = 4;
 
 /// Tells whether any mix of the given anchors gives one answer.
 type Unanimous<'a> = &'a dyn Fn(&[u32]) -> bool;
@@ -25,8 +27,8 @@ pub struct Settled {
 }
 
 impl Settled {
-    /// `rows` sets only how fine the grid is: a proven vote is the one the search would give.
-    pub fn new(voters: &Voters, unanimous: Unanimous, rows: usize) -> Option<Self> {
+    /// Collective. `rows`, the same on every rank, sets only how fine the grid is: a proven vote is the one the search would give.
+    pub fn new(comm: &Comm, voters: &Voters, unanimous: Unanimous, rows: usize) -> Option<Self> {
         let axes = voters.anchors.ncols() as u32;
         let bits = (rows / ROWS_PER_CELL).max(1).ilog2().min(MAX_CELL_BITS) / axes;
         if axes as usize > MAX_TREE_COLUMNS || bits < 4 {
@@ -42,7 +44,13 @@ impl Settled {
             anchor: vec![OPEN; 1 << (bits * axes)],
         };
         let all: Vec<u32> = (0..voters.anchors.nrows() as u32).collect();
-        grid.prove(voters, unanimous, &all, [0; MAX_TREE_COLUMNS], 1 << bits);
+        // The ranks take turns at the cubes of a coarse grid.
+        let (across, side) = (1 << (SHARED_BITS / axes), 1 << (bits - SHARED_BITS / axes));
+        for cube in (comm.rank() as u32..u32::pow(across, axes)).step_by(comm.size()) {
+            let corner = std::array::from_fn(|axis| cube / across.pow(axis as u32) % across * side);
+            grid.prove(voters, unanimous, &all, corner, side);
+        }
+        comm.min(&mut grid.anchor);
         Some(grid)
     }
 

@@ -119,7 +119,7 @@ pub fn label_rows<'a>(
 ) -> Result<Tally<'a>> {
     let own = block_share(input.rows(), BLOCK_ROWS, comm.rank(), comm.size());
     let (preparer, labeller) =
-        (model.preparation.preparer(input), Labeller::new(comm, &model.voters, own.len()));
+        (model.preparation.preparer(input), Labeller::new(comm, &model.voters, input.rows()));
     let mut tally = Tally::new(input, &model.voters);
     let mut label = |rows: Range<usize>| {
         let batch = Batch::read(input, &preparer, rows, &model.preparation, flags_far)?;

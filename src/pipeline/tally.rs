@@ -20,6 +20,8 @@ const PREVIEW_ROWS: usize = 4000;
 const MAX_MEAN_VALUES: usize = 1 << 24;
 /// The confusion matrix and class names are kept up to this many classes.
 const MAX_NAMED_CLASSES: usize = 1000;
+/// Narrow rows are summed this many at a time where they share a label.
+const RUN: usize = 16;
 
 pub struct Tally<'a> {
     input: &'a Input,
@@ -242,12 +244,27 @@ fn add_by_label<T: Element>(sums: &mut [f64], values: &Array2<T>, labels: &mut &
             sums.iter_mut().zip(row).for_each(|(sum, &value)| *sum += value.into());
         }
     }
+    /// In a sorted file each addition would wait for the last to reach memory.
+    #[inline(always)]
+    fn add_narrow<T: Element, const WIDTH: usize>(sums: &mut [f64], values: &[T], labels: &[i32]) {
+        for (values, labels) in values.chunks(RUN * WIDTH).zip(labels.chunks(RUN)) {
+            match (<&[i32; RUN]>::try_from(labels), values.as_chunks::<WIDTH>().0) {
+                (Ok(run), rows) if *run == [run[0]; RUN] => {
+                    let total = |sum: [f64; WIDTH], row: &[T; WIDTH]| {
+                        std::array::from_fn(|at| sum[at] + row[at].into())
+                    };
+                    add(WIDTH, sums, &rows.iter().fold([0.0; WIDTH], total), &run[..1]);
+                }
+                _ => add(WIDTH, sums, values, labels),
+            }
+        }
+    }
     let labels = labels.split_off(..values.nrows()).expect("a label for each row");
     vectorized(
         #[inline(always)]
         || match values.ncols() {
-            2 => add(2, sums, values.flat(), labels),
-            3 => add(3, sums, values.flat(), labels),
+            2 => add_narrow::<T, 2>(sums, values.flat(), labels),
+            3 => add_narrow::<T, 3>(sums, values.flat(), labels),
             width => add(width, sums, values.flat(), labels),
         },
     );

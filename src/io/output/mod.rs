@@ -13,6 +13,7 @@ pub use store::Store;
 use crate::comm::Comm;
 use crate::error::{Context, Result, refuse};
 use bytemuck::Pod;
+use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 use std::fs::{File, Permissions};
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
@@ -196,8 +197,19 @@ impl RowWriter {
                 target.display()
             )
         });
-        let file = comm.agree(file)?;
-        Ok(Self { file, target })
+        let writer = Self { file: comm.agree(file)?, target };
+        comm.on_root(|| writer.allocate())?;
+        Ok(writer)
+    }
+
+    /// Finds a full disk before the label pass, and makes its writes cheaper.
+    fn allocate(&self) -> Result<()> {
+        let len = self.file.metadata().or_failure(|| self.failed())?.len();
+        // Many network file systems cannot allocate, and then report a full disk on a write.
+        match rustix::fs::fallocate(&self.file, rustix::fs::FallocateFlags::empty(), 0, len) {
+            full @ Err(Errno::NOSPC | Errno::DQUOT) => full.or_failure(|| self.failed()),
+            _ => Ok(()),
+        }
     }
 
     pub fn write<T: Pod>(&self, slot: Slot, first_row: usize, values: &[T]) -> Result<()> {
