@@ -14,6 +14,16 @@ pub fn peak() -> u64 {
     kilobytes.and_then(|text| text.trim_end_matches("kB").trim().parse().ok()).unwrap_or(0) * 1024
 }
 
+/// Stops glibc from handing each freed buffer back, only to fault its pages in again.
+pub fn keep_freed_buffers() {
+    // SAFETY: these only set the allocator's limits.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 32 << 20);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 128 << 20);
+    }
+}
+
 /// Memory that some of a node's processes share.
 struct Pool {
     /// Equal for those processes, and only for them.

@@ -103,6 +103,7 @@ struct Options {
 /// Runs the program, and returns its exit code.
 pub fn main() -> std::process::ExitCode {
     crate::linalg::use_one_thread();
+    crate::memory::keep_freed_buffers();
     clean_up_on_signals();
     let run = |comm: &Comm| match Arguments::try_parse() {
         Ok(arguments) => arguments.run(comm),

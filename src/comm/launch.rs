@@ -72,7 +72,26 @@ pub fn launch(job: impl FnOnce(&Comm) -> Result<()>, before_abort: fn()) -> u8 {
     let code = report(world.is_root(), job(&world));
     // No rank may exit, and so end the job, before the root has printed.
     world.total(0);
+    send_small_messages_at_once();
     code
+}
+
+/// PMIx takes leave of the launcher in several small TCP messages, which Nagle's algorithm would
+/// hold for 40 ms. Its socket is among the first that MPI opens.
+fn send_small_messages_at_once() {
+    let on: libc::c_int = 1;
+    for descriptor in 3..64 {
+        // SAFETY: the call only reads `on`, and fails harmlessly on anything but a TCP socket.
+        unsafe {
+            libc::setsockopt(
+                descriptor,
+                libc::IPPROTO_TCP,
+                libc::TCP_NODELAY,
+                (&raw const on).cast(),
+                size_of_val(&on) as _,
+            )
+        };
+    }
 }
 
 /// The MPI library's name and version.
