@@ -31,7 +31,8 @@ pub fn homes(
     matrix(comm.all_gather(own.index.flat()), own.index.ncols())
 }
 
-/// Collective. Each centre's anchors in rising order: at least `count` of them.
+/// Collective. Each centre's anchors: at least `count` of them. The nearer ones come first, so that
+/// the later ones seldom disturb a row's top K.
 pub fn fill(
     comm: &Comm,
     anchors: &ArrayRef2<f32>,
@@ -41,8 +42,8 @@ pub fn fill(
     let copies = COPIES.max(SHORTEST * centres.nrows() / anchors.nrows());
     let homes = homes(comm, anchors, centres, copies);
     let mut lists = vec![Vec::new(); centres.nrows()];
-    for (homes, anchor) in homes.each().zip(0..) {
-        homes.iter().for_each(|&home| lists[home as usize].push(anchor));
+    for homes in homes.columns() {
+        homes.iter().zip(0..).for_each(|(&home, anchor)| lists[home as usize].push(anchor));
     }
     let least = (4 * count).min(anchors.nrows());
     let short: Vec<usize> = (0..lists.len()).filter(|&list| lists[list].len() < least).collect();

@@ -25,7 +25,7 @@ pub enum Search {
     Lists(ndarray::ArcArray2<f32>),
 }
 
-/// Each row's nearest anchors, nearest first, with ties going to the lower index.
+/// Each row's nearest anchors, nearest first. In an exact search, ties go to the lower index.
 pub struct Neighbors {
     /// rows × count
     pub index: Array2<u32>,
