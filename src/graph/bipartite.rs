@@ -25,6 +25,14 @@ impl Bipartite {
         self.column.nrows()
     }
 
+    /// Collective. How many rows have each column as their first.
+    pub fn nearest_rows(&self, comm: &Comm) -> Vec<usize> {
+        let mut rows = vec![0; self.columns];
+        self.column.each().for_each(|columns| rows[columns[0] as usize] += 1);
+        comm.sum(&mut rows);
+        rows
+    }
+
     /// Collective. E = Bᵀ D⁻¹ B on the root, where D holds B's row sums.
     pub(super) fn affinity(&self, comm: &Comm) -> Option<Sparse<f64>> {
         let rows = self.copies.as_ref().map_or(self.rows(), |c| c.iter().sum::<f64>() as usize);

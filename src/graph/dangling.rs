@@ -3,7 +3,6 @@
 
 use super::Bipartite;
 use crate::comm::Comm;
-use crate::distance::RowSlices;
 use petgraph::unionfind::UnionFind;
 
 /// A link counts if it carries this share of the lighter column's weight.
@@ -13,10 +12,7 @@ impl Bipartite {
     /// Collective. The columns that remain without the clumps that weigh under `least_rows` and
     /// are firmly linked to nothing else; `None` if there is no such clump, or little else.
     pub fn without_dangling(&self, comm: &Comm, least_rows: usize) -> Option<Vec<usize>> {
-        let mut rows = vec![0; self.columns];
-        self.column.each().for_each(|columns| rows[columns[0] as usize] += 1);
-        comm.sum(&mut rows);
-        if rows.iter().all(|&rows| rows >= least_rows) {
+        if self.nearest_rows(comm).iter().all(|&rows| rows >= least_rows) {
             return None;
         }
         let affinity = self.affinity(comm);

@@ -110,7 +110,9 @@ impl Affinity {
 fn worth_of_a_cluster(points: &ArrayRef2<f32>, weights: &[f32], k: usize) -> f32 {
     let weights: Vec<f64> = weights.iter().map(|&weight| weight.into()).collect();
     let weighted = Points::new(&Search::Exhaustive, points, Some(&weights));
-    let error = |k: usize| weighted.error(&weighted.refine(&Comm::solo(), bisect(points, k), 5));
+    let error = |k: usize| {
+        weighted.error(&weighted.refine(&Comm::solo(), bisect(points, Some(&weights), k), 5))
+    };
     let worth = if k == 1 { error(1) } else { (error(k - 1) - error(k + 1)) / 2.0 };
     worth.max(0.01 * error(k) / k as f64).clamp(1e-20, 1e30) as f32
 }

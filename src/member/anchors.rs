@@ -41,7 +41,7 @@ impl Anchors {
                 // The root works alone here, so it takes no more rows than the splits need.
                 let some = block.start..block.end.min(block.start + (5 * self.count).max(8192));
                 let rows = fit.rows.fetch(comm, if comm.is_root() { some } else { 0..0 });
-                comm.on_root(|| bisect(&rows, self.count))
+                comm.on_root(|| bisect(&rows, None, self.count))
             } else {
                 let drawn = rand::seq::index::sample(
                     &mut seed.rng(),

@@ -36,9 +36,12 @@ impl Spectral {
             graph = link(&anchors);
         }
         for &count in &self.upper_layers {
-            let above = Points::new(&Search::Exhaustive, &anchors, None).refine(
+            // An anchor stands for its rows, so the squared error that falls is theirs.
+            let rows = graph.nearest_rows(data.comm);
+            let weights = Vec::from_iter(rows.into_iter().map(|rows| rows.max(1) as f64));
+            let above = Points::new(&Search::Exhaustive, &anchors, Some(&weights)).refine(
                 &Comm::solo(),
-                bisect(&anchors, count),
+                bisect(&anchors, Some(&weights), count),
                 self.anchors.iterations,
             );
             let links = self.kernel.link(

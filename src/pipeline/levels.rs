@@ -176,7 +176,7 @@ impl Cutter<'_> {
         number_by_size(comm, labels);
         for cluster in 0..count as u32 {
             let (rows, _) = self.first_rows(labels, 1024, |label| label == cluster);
-            let halves = comm.on_root(|| bisect(&rows, 2));
+            let halves = comm.on_root(|| bisect(&rows, None, 2));
             if halves.nrows() == 2 {
                 let own: Vec<usize> =
                     (0..labels.len()).filter(|&row| labels[row] == cluster).collect();
