@@ -4,7 +4,7 @@ use crate::comm::Comm;
 use crate::distance::RowSlices;
 use crate::linalg::Sparse;
 use crate::search::group_by_key;
-use ndarray::{Array2, ArrayRef2};
+use ndarray::{Array1, Array2, Array3, ArrayRef2};
 use serde::{Serialize, de::DeserializeOwned};
 use std::convert::identity;
 
@@ -51,19 +51,27 @@ impl Bipartite {
         Some(product.map(|&sum| sum as f64 / f64::from(unit).powi(2)))
     }
 
-    /// Collective. On the root, adds how strongly each pair of labels is linked by a step from a
-    /// row to a column and back. The amounts are whole numbers, so they sum exactly.
-    pub fn add_links(&self, comm: &Comm, labels: &ArrayRef2<u32>, links: &mut Array2<f64>) {
+    /// Collective. On the root, adds how strongly each pair of a cut's parts is linked by a step
+    /// from a row to a column and back. `labels` is rows × cuts, and `links` is cuts × parts ×
+    /// parts. The amounts are whole numbers, so they sum exactly.
+    pub fn add_links(&self, comm: &Comm, labels: &ArrayRef2<u32>, links: &mut Array3<f64>) {
+        let (cuts, parts, _) = links.dim();
         let steps = self.weight.mapv(|weight| (weight * 65536.0) as u32);
         let own = Side { column: &self.column, steps: Some(&steps), columns: self.columns };
+        let labels = labels.to_owned() + Array1::from_shape_fn(cuts, |cut| (cut * parts) as u32);
         let mass =
-            cross(comm, own, Side { column: labels, steps: None, columns: links.nrows() }, None);
+            cross(comm, own, Side { column: &labels, steps: None, columns: cuts * parts }, None);
+        let mut entries = Vec::new();
         for column in mass.iter().flat_map(|mass| mass.outer_iterator()) {
-            let total = column.data().iter().sum::<u64>() as f64;
-            for (a, &from) in column.iter() {
-                column.iter().for_each(|(b, &to)| {
-                    links[[a, b]] += (from as f64 * to as f64 / total).round()
-                });
+            entries.clear();
+            entries.extend(column.iter().map(|(at, &mass)| (at / parts, at % parts, mass as f64)));
+            for of_cut in entries.chunk_by(|a, b| a.0 == b.0) {
+                let total: f64 = of_cut.iter().map(|entry| entry.2).sum();
+                for &(cut, a, from) in of_cut {
+                    of_cut
+                        .iter()
+                        .for_each(|&(_, b, to)| links[[cut, a, b]] += (from * to / total).round());
+                }
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use super::{Bipartite, Spectrum};
 use crate::comm::Comm;
-use crate::distance::{RowSlices, arg_max, matrix};
+use crate::distance::{RowSlices, arg_max, matrix, squared};
 use crate::kmeans::{Effort, Problem, solve_all};
 use crate::linalg::vectorized;
 use crate::rng::Seed;
@@ -31,7 +31,7 @@ pub struct Cut {
 impl Cut {
     /// How many random rows the centres need.
     fn sample_size(&self) -> usize {
-        (100 * self.k).max(2048).min((1 << 22) / self.k)
+        (50 * self.k).max(2048).min((1 << 22) / self.k)
     }
 
     /// Collective. For each cut, this rank's graph rows' clusters: the components if there are
@@ -173,9 +173,17 @@ impl Cut {
 
     fn finish(&self, embedded: &mut ArrayRef2<f32>) {
         if self.embedding == Embedding::Directions {
-            for mut row in embedded.rows_mut() {
-                row *= row.iter().map(|value| value * value).sum::<f32>().max(1e-30).sqrt().recip();
-            }
+            let origin = vec![0.0; embedded.ncols()];
+            vectorized(
+                #[inline(always)]
+                || {
+                    for mut row in embedded.rows_mut() {
+                        let row = row.as_slice_mut().expect("row-major");
+                        let scale = squared(row, &origin).max(1e-30).sqrt().recip();
+                        row.iter_mut().for_each(|value| *value *= scale);
+                    }
+                },
+            );
         }
     }
 }

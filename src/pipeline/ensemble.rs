@@ -79,9 +79,8 @@ impl Fit<'_> {
             (Clusters { labels: vec![labels], embedding: None }, vec![alignment])
         } else {
             let (graph, graph_row) = self.consensus_graph(&ensemble);
-            let links =
-                |labels: &[u32], parts: usize| members.graphs.links(self.data, labels, parts);
-            let clusters = self.cut(&graph, &graph_row, Embedding::Directions, &links);
+
+            let clusters = self.cut(&graph, &graph_row, Embedding::Directions, &members.graphs);
             let align =
                 |labels: &Vec<u32>| ensemble.alignment(self.data.comm, labels, self.count(labels));
             let alignments = clusters.labels.iter().map(align).collect();

@@ -94,7 +94,6 @@ pub fn fit(
     let piece_of: Vec<u32> = piece_of.into_iter().flatten().collect();
     let fit =
         Fit { data: &data, input, plan: &plan, output: &config.output, piece_of: &piece_of, seed };
-    fit.check_memory()?;
     // Once k is chosen, the run goes on as if it had been given.
     let chosen = (k.is_none() && cluster.cuts()).then(|| {
         let k = Some(Clusters::One(fit.choose_k(&mut summary, clock)?));

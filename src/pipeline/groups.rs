@@ -1,12 +1,12 @@
 //! Running the members on groups of ranks, and bringing their answers back to all ranks.
 
 use crate::comm::{Comm, Spread};
-use crate::distance::matrix;
+use crate::distance::{matrix, side_by_side};
 use crate::graph::Bipartite;
 use crate::member::{Data, Member, MemberReport};
 use crate::rng::Seed;
 use crate::timing::Clock;
-use ndarray::Array2;
+use ndarray::Array3;
 use std::ops::Range;
 
 /// Groups are made fewer, and so larger, until a rank's share of the fit is below this.
@@ -51,7 +51,7 @@ pub struct Members {
 pub struct Graphs {
     group: Comm,
     rows: Range<usize>,
-    graphs: Vec<Bipartite>,
+    pub graphs: Vec<Bipartite>,
 }
 
 pub struct Needs {
@@ -116,11 +116,15 @@ pub fn run_members(
 }
 
 impl Graphs {
-    /// Collective. The parts × parts links, summed over all members' graphs.
-    pub fn links(&self, world: &Data, labels: &[u32], parts: usize) -> Array2<f64> {
-        let labels =
-            world.fit.rows.with(matrix(labels.to_vec(), 1)).fetch(world.comm, self.rows.clone());
-        let mut links = Array2::zeros((parts, parts));
+    /// The graph of a single run, whose group is all the ranks.
+    pub fn single(world: &Data, graph: Bipartite) -> Self {
+        Self { group: world.comm.split(0), rows: world.fit.rows.range(), graphs: vec![graph] }
+    }
+
+    /// Collective. For each of the `cuts` of the fit rows, its parts × parts links in all graphs.
+    pub fn links(&self, world: &Data, cuts: &[Vec<u32>], parts: usize) -> Array3<f64> {
+        let labels = world.fit.rows.with(side_by_side(cuts)).fetch(world.comm, self.rows.clone());
+        let mut links = Array3::zeros((cuts.len(), parts, parts));
         self.graphs.iter().for_each(|graph| graph.add_links(&self.group, &labels, &mut links));
         world.comm.sum(links.as_slice_mut().expect("row-major"));
         links

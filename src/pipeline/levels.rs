@@ -1,5 +1,6 @@
 //! From a graph over the fit rows to exactly k clusters, for each k that is wanted.
 
+use super::groups::Graphs;
 use crate::comm::Comm;
 use crate::consensus::{Ensemble, merge};
 use crate::distance::{RowSlices, matrix, side_by_side};
@@ -8,7 +9,7 @@ use crate::kmeans::{Effort, bisect};
 use crate::member::Data;
 use crate::rng::Seed;
 use crate::search::Search;
-use ndarray::{Array2, Axis};
+use ndarray::{Array2, ArrayViewMut2, Axis, s};
 use std::ops::Range;
 
 /// A cut is never made finer than this just to be merged again.
@@ -18,9 +19,6 @@ const MOST_PARTS: usize = 128;
 pub fn parts(k: usize, overcut: usize) -> usize {
     (k * overcut).min(MOST_PARTS).max(k)
 }
-
-/// Sums the parts × parts links between labels of the fit rows.
-pub type Links<'a> = &'a dyn Fn(&[u32], usize) -> Array2<f64>;
 
 /// Its methods are collective.
 pub struct Cutter<'a> {
@@ -32,7 +30,8 @@ pub struct Cutter<'a> {
     pub piece_of: &'a [u32],
     pub embedding: Embedding,
     pub overcut: usize,
-    pub links: Links<'a>,
+    /// The anchor graphs, along which parts are merged.
+    pub graphs: &'a Graphs,
     pub seed: Seed,
 }
 
@@ -59,24 +58,31 @@ impl Cutter<'_> {
     /// one greedy merge can take a wrong turn, but several seldom take the same one.
     fn cut_and_merge(&self, parts: &[usize], k: usize, seed: Seed) -> Vec<u32> {
         let (comm, mut merged) = (self.data.comm, self.cut_rows(parts, 1, seed));
-        let links = |labels: &mut Vec<u32>| {
-            let count = number_by_size(comm, labels).len();
-            self.links_within_pieces(labels, count)
-        };
-        let links: Vec<Array2<f64>> = merged.iter_mut().map(links).collect();
-        for (labels, numbers) in
-            merged.iter_mut().zip(comm.each_once(links.len(), |cut| merge(links[cut].clone(), k)))
-        {
+        let counts =
+            Vec::from_iter(merged.iter_mut().map(|labels| number_by_size(comm, labels).len()));
+        let mut links = self.graphs.links(self.data, &merged, *counts.iter().max().expect("a cut"));
+        merged
+            .iter()
+            .zip(links.outer_iter_mut())
+            .for_each(|(labels, links)| self.unlink_pieces(labels, links));
+        let numbers = comm.each_once(counts.len(), |cut| {
+            merge(links.slice(s![cut, ..counts[cut], ..counts[cut]]).to_owned(), k)
+        });
+        for (labels, numbers) in merged.iter_mut().zip(numbers) {
             labels.iter_mut().for_each(|label| *label = numbers[*label as usize]);
         }
         let ensemble = Ensemble::new(comm, &side_by_side(&merged));
         ensemble.vote_on(comm, ensemble.best_member()).0
     }
 
-    /// The shares of their links that the clusters lose to others, summed.
-    fn normalized_cut(&self, labels: &[u32], k: usize) -> f64 {
-        let links = (self.links)(labels, k);
-        (1.0 - &links.diag() / links.sum_axis(Axis(1)).mapv(|volume| volume.max(1.0))).sum()
+    /// Whether the clusters of `a` lose smaller shares of their links to others than those of `b`.
+    fn is_cleaner(&self, a: &[u32], b: &[u32], k: usize) -> bool {
+        let links = self.graphs.links(self.data, &[a.to_vec(), b.to_vec()], k);
+        let normalized_cut = |cut: usize| {
+            let links = links.index_axis(Axis(0), cut);
+            (1.0 - &links.diag() / links.sum_axis(Axis(1)).mapv(|volume| volume.max(1.0))).sum()
+        };
+        normalized_cut(0) < normalized_cut(1)
     }
 
     /// Whether `a` and `b`, of `k` clusters each, differ only at the clusters' edges.
@@ -110,7 +116,7 @@ impl Cutter<'_> {
             // into one part. So where both find the same clusters, the cleaner edges win.
             let direct_is_better = (count, merged_count) == (k, k)
                 && self.same_clusters(&labels, &merged, k)
-                && self.normalized_cut(&labels, k) < self.normalized_cut(&merged, k);
+                && self.is_cleaner(&labels, &merged, k);
             if !direct_is_better {
                 (labels, count) = (merged, merged_count);
             }
@@ -129,18 +135,16 @@ impl Cutter<'_> {
     }
 
     /// A small piece's rows link to other pieces only for want of anchors, so those links go.
-    fn links_within_pieces(&self, labels: &[u32], parts: usize) -> Array2<f64> {
-        let mut piece = vec![0; parts];
+    fn unlink_pieces(&self, labels: &[u32], mut links: ArrayViewMut2<f64>) {
+        let mut piece = vec![0; links.nrows()];
         for (&label, &own) in labels.iter().zip(self.piece_of) {
             piece[label as usize] = piece[label as usize].max(own);
         }
         self.data.comm.max(&mut piece);
-        let mut links = (self.links)(labels, parts);
         links
             .indexed_iter_mut()
             .filter(|((a, b), _)| piece[*a] != piece[*b])
             .for_each(|(_, link)| *link = 0.0);
-        links
     }
 
     /// On the root, the first `each` rows of every cluster that is `wanted`, and their clusters.

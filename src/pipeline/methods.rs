@@ -1,8 +1,8 @@
 //! Each method, from the fit rows to the model's voters. Everything here is collective.
 
 use super::check::fitting_bytes;
-use super::groups::Needs;
-use super::levels::{Cutter, Links, number_by_size, parts};
+use super::groups::{Graphs, Needs};
+use super::levels::{Cutter, number_by_size, parts};
 use crate::config::{MAX_CLUSTERS, Output, Plan};
 use crate::consensus::rank_candidates;
 use crate::distance::{RowSlices, matrix};
@@ -39,6 +39,7 @@ pub struct Clusters {
 impl Fit<'_> {
     pub fn run(&self, summary: &mut FitSummary, clock: &mut Clock) -> Result<Voters> {
         clock.phase("members");
+        self.check_memory()?;
         if self.plan.settings.is_ensemble() {
             return self.ensemble(summary, clock);
         }
@@ -58,7 +59,7 @@ impl Fit<'_> {
     }
 
     /// Refuses a plan that cannot fit, before it allocates.
-    pub fn check_memory(&self) -> Result<()> {
+    fn check_memory(&self) -> Result<()> {
         let comm = self.data.comm;
         let remedy = "lower cluster.anchors, cluster.members or cluster.fit_rows, or add nodes";
         memory::require(comm, fitting_bytes(self.plan, comm.size()), "the fit", remedy)
@@ -106,6 +107,7 @@ impl Fit<'_> {
     /// For `k = "auto"` with a method that cuts: the choice of k. It puts the evidence in `summary`.
     pub fn choose_k(&self, summary: &mut FitSummary, clock: &mut Clock) -> Result<usize> {
         clock.phase("choose k");
+        self.check_memory()?;
         let (plan, count) = (self.plan, self.plan.largest_k + 1);
         let solve =
             |graph: &Bipartite| Spectrum::of(self.data.comm, graph, count, TOLERANCE, self.seed);
@@ -133,15 +135,9 @@ impl Fit<'_> {
     }
 
     fn spectral(&self, settings: &Spectral, summary: &mut FitSummary, clock: &mut Clock) -> Voters {
-        let (comm, graph) = (self.data.comm, self.anchor_graph(settings));
-        let links = |labels: &[u32], parts: usize| {
-            let mut links = Array2::zeros((parts, parts));
-            graph.add_links(comm, &matrix(labels.to_vec(), 1), &mut links);
-            comm.sum(links.as_slice_mut().expect("row-major"));
-            links
-        };
-        let each_row: Vec<u32> = (0..graph.rows() as u32).collect();
-        let clusters = self.cut(&graph, &each_row, settings.embedding, &links);
+        let graphs = Graphs::single(self.data, self.anchor_graph(settings));
+        let each_row = Vec::from_iter(0..self.piece_of.len() as u32);
+        let clusters = self.cut(&graphs.graphs[0], &each_row, settings.embedding, &graphs);
         clock.phase("model");
         let own_votes = |labels: &Vec<u32>| matrix(labels.clone(), 1);
         let votes = clusters.labels.iter().map(own_votes).collect();
@@ -159,7 +155,7 @@ impl Fit<'_> {
         graph: &Bipartite,
         graph_row: &[u32],
         embedding: Embedding,
-        links: Links,
+        graphs: &Graphs,
     ) -> Clusters {
         let (data, overcut, seed) = (self.data, self.plan.overcut, self.seed.stage("consensus"));
         let spectrum =
@@ -172,7 +168,7 @@ impl Fit<'_> {
             piece_of: self.piece_of,
             embedding,
             overcut,
-            links,
+            graphs,
             seed,
         };
         let levels = self.plan.settings.levels();
