@@ -1,7 +1,7 @@
 //! Each hot loop's rate on one core, beside the machine's limit. Run it with `cargo bench`.
 
 // The loops are private to the library, so their modules are compiled in here.
-#![allow(dead_code, unused_imports)]
+#![allow(dead_code, unused_imports, unused_macros)]
 
 #[path = "../src/comm/mod.rs"]
 mod comm;

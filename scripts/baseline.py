@@ -119,6 +119,10 @@ def fcapbk(x: Array, k: int, rng: Rng) -> Array:
     return faiss.knn(embedding, centres(embedding, k, rng, 20, 10, True), 1)[1].ravel()
 
 
+def kmeans(x: Array, k: int, rng: Rng) -> Array:
+    return faiss.knn(x, centres(x, k, rng, 20, 10, True), 1)[1].ravel()
+
+
 def affinity(x: Array, _k: int, _rng: Rng) -> Array:
     """scikit-learn's affinity propagation, for at most 100 iterations."""
     from sklearn.cluster import AffinityPropagation
@@ -131,6 +135,7 @@ def main() -> None:
         "srec": srec,
         "src": partial(src, restarts=10),
         "fcapbk": fcapbk,
+        "kmeans": kmeans,
         "ap": affinity,
     }
     parser = argparse.ArgumentParser(description=__doc__)
@@ -142,7 +147,7 @@ def main() -> None:
     args = parser.parse_args()
     start = time.perf_counter()
     with h5py.File(args.data) as file:
-        x = file["X"][...].astype("f4", copy=False)
+        x = file["X"][...].astype("f4", copy=False).reshape(-1, file["X"].shape[-1])
     labels = methods[args.method](x, args.k, np.random.default_rng(args.seed))
     print(time.perf_counter() - start)
     np.save(args.labels, labels)

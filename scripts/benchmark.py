@@ -1,10 +1,10 @@
 #!/usr/bin/env python3
 """Times whole commands, and prints Markdown tables with quality beside each time.
 
-ratios   srec-mpi on two ranks beside scripts/baseline.py on all cores
+ratios   srec-mpi on two ranks beside scripts/baseline.py on all cores, over several seeds
 growth   ten times the rows, and one rank against two
 sweep    columns from 2 to 1,024, and k from 2 to 200
-methods  every method, command and output option, on small and large inputs
+methods  every method, command and output option, on small and large inputs, beside peers
 """
 
 import argparse
@@ -17,26 +17,29 @@ import time
 from pathlib import Path
 from typing import Any
 
+import h5py
 import numpy as np
-from common import call_srec, exit_on_error, run_srec
-from inputs import Inputs
+from common import RunError, call_srec, exit_on_error, positive, run_srec
+from inputs import SHAPES, Inputs
+from sklearn import metrics
 
 Settings = dict[str, object]
+Run = dict[str, Any]
 PAPER: Settings = {"cluster.preset": "paper"}
 MATRIX: Settings = {"input.dataset": "X"}
-RATIOS: list[tuple[str, str, Settings]] = [
-    ("flower:5000000", "srec", {}),
-    ("flower:5000000", "srec", PAPER),
-    ("flower:5000000", "srec", PAPER | {"cluster.fit_rows": "all"}),
-    *((name, "srec", {}) for name in ("moons", "circles", "streaks", "flower", "sheets", "mnist")),
-    ("mnist", "srec", PAPER),
-    ("pendigits", "srec", {}),
-    ("letters", "srec", {}),
-    ("flower:5000000", "src", {}),
-    ("mnist", "src", {}),
-    ("mnist", "fcapbk", PAPER),
-    ("pendigits:5000", "ap", PAPER | {"cluster.k": "auto", "cluster.damping": 0.9}),
+RATIOS: list[tuple[str, str, list[Settings]]] = [
+    ("flower:5000000", "srec", [{}, PAPER, PAPER | {"cluster.fit_rows": "all"}]),
+    *((name, "srec", [Settings()]) for name in SHAPES),
+    ("mnist", "srec", [{}, PAPER]),
+    ("pendigits", "srec", [{}]),
+    ("letters", "srec", [{}]),
+    ("flower:5000000", "src", [{}]),
+    ("mnist", "src", [{}]),
+    ("mnist", "fcapbk", [PAPER]),
+    ("pendigits:5000", "ap", [PAPER | {"cluster.k": "auto", "cluster.damping": 0.9}]),
 ]
+# scikit-learn's affinity propagation holds several matrices of rows × rows.
+MOST_AP_ROWS = 5000
 
 
 def row(*cells: object) -> None:
@@ -57,65 +60,80 @@ def nmi(labels: Path, data: Path) -> float:
     return json.loads(call_srec("score", labels, f"{data}:y", "--json"))["nmi"]
 
 
-def ours(data: Path, k: int, settings: Settings, ranks: int = 2, runs: int = 3) -> dict[str, Any]:
-    """The run with the median time. It is scored afterwards, as the baseline is."""
+def ours(data: Path, k: int, settings: Settings, ranks: int = 2) -> Run:
+    """One run. It is scored afterwards, as the baseline is."""
     output = data.with_name("result.h5")
-    done = []
-    for _ in range(runs):
-        output.unlink(missing_ok=True)
-        done.append(run_srec(data, output, MATRIX | {"cluster.k": k} | settings, ranks))
-    summary = sorted(done, key=lambda summary: summary["wall_seconds"])[runs // 2]
+    output.unlink(missing_ok=True)
+    summary = run_srec(data, output, MATRIX | {"cluster.k": k} | settings, ranks)
     return summary | {"nmi": nmi(output, data), "megabytes": summary["peak_memory_bytes"] / 1e6}
 
 
-def cells(run: dict[str, Any]) -> list[str]:
-    return [f"{run['wall_seconds']:.2f}", f"{run['nmi']:.3f}", f"{run['megabytes']:.0f}"]
-
-
-def baseline(data: Path, k: int, method: str) -> dict[str, Any]:
+def baseline(data: Path, k: int, method: str, seed: int = 0) -> Run:
     labels, script = data.with_name("labels.npy"), Path(__file__).with_name("baseline.py")
-    command = [sys.executable, script, data, str(k), labels, "--method", method]
+    command = [sys.executable, script, data, k, labels, "--method", method, "--seed", seed]
     start = time.perf_counter()
     with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE) as process:
-        usage = os.wait4(process.pid, 0)[2]
+        _, status, usage = os.wait4(process.pid, 0)
     seconds = time.perf_counter() - start
+    if status != 0:
+        raise RunError(f"the baseline's {method} failed on {data.name}")
     return {"wall_seconds": seconds, "nmi": nmi(labels, data), "megabytes": usage.ru_maxrss / 1e3}
 
 
-def ratios(inputs: Inputs) -> None:
+def typical(runs: list[Run]) -> Run:
+    """The run with the median time, and the mean NMI of them all."""
+    middle = sorted(runs, key=lambda run: run["wall_seconds"])[len(runs) // 2]
+    return middle | {"nmi": np.mean([run["nmi"] for run in runs])}
+
+
+def cells(run: Run) -> list[str]:
+    return [f"{run['wall_seconds']:.2f}", f"{run['nmi']:.3f}", f"{run['megabytes']:.0f}"]
+
+
+def time_and_score(run: Run) -> str:
+    return "{} ({})".format(*cells(run))
+
+
+def ratios(inputs: Inputs, seeds: int) -> None:
     header("Input", "Method", "Ratio", "s", "NMI", "MB a rank", "Baseline s", "NMI", "MB")
-    baselines: dict[tuple[str, str], dict[str, Any]] = {}
-    for name, method, settings in RATIOS:
+    for name, method, variants in RATIOS:
         if found := inputs.get(name):
-            theirs = baselines.get((name, method)) or baseline(*found, method)
-            baselines[name, method] = theirs
-            run = ours(*found, {"cluster.method": method} | settings)
-            ratio = f"{theirs['wall_seconds'] / run['wall_seconds']:.1f}×"
-            row(name, f"{method} {describe(settings)}".strip(), ratio, *cells(run), *cells(theirs))
+            # The sides take turns, so that a busy spell slows both.
+            turns = [
+                [baseline(*found, method, seed)]
+                + [ours(*found, {"cluster.method": method, "seed": seed} | own) for own in variants]
+                for seed in range(seeds)
+            ]
+            theirs, *runs = (typical(list(side)) for side in zip(*turns, strict=True))
+            for settings, run in zip(variants, runs, strict=True):
+                ratio = f"{theirs['wall_seconds'] / run['wall_seconds']:.1f}×"
+                title = f"{method} {describe(settings)}".strip()
+                row(name, title, ratio, *cells(run), *cells(theirs))
 
 
-def growth(inputs: Inputs) -> None:
+def growth(inputs: Inputs, seeds: int) -> None:
     header("Input", "Ranks", "s", "NMI", "MB a rank", "s after start-up")
     for name, counts in [
         ("flower:20000000", [2]),
-        ("flower:200000000", [2]),
+        ("flower:200000000", [1, 2]),
         ("sheets:1000000", [2]),
         ("sheets:10000000", [2]),
         ("flower:50000000", [1, 2]),
         ("mnist", [1, 2]),
     ]:
         if found := inputs.get(name):
-            for ranks in counts:
-                run = ours(*found, {}, ranks)
+            turns = [[ours(*found, {"seed": seed}, n) for n in counts] for seed in range(seeds)]
+            for ranks, runs in zip(counts, zip(*turns, strict=True), strict=True):
+                run = typical(list(runs))
                 row(name, ranks, *cells(run), f"{run['seconds']:.2f}")
             found[0].unlink()
 
 
-def sweep(inputs: Inputs) -> None:
+def sweep(inputs: Inputs, _seeds: int) -> None:
     header("Columns", "k = 2: s", "k = 20: s", "k = 200: s", "NMI at k = 20")
     for columns in (2, 3, 8, 16, 64, 256, 1024):
         data = inputs.generate("sheets", 200_000, columns)
-        runs = [ours(data, k, {}, runs=1) for k in (2, 20, 200)]
+        runs = [ours(data, k, {}) for k in (2, 20, 200)]
         row(columns, *(cells(run)[0] for run in runs), cells(runs[1])[1])
         data.unlink()
 
@@ -140,12 +158,31 @@ def unfamiliar(inputs: Inputs) -> dict[str, tuple[Path, int]]:
     return sets | ({"Fashion-MNIST": fashion} if fashion else {})
 
 
-def methods(inputs: Inputs) -> None:
+def peer_scoring_seconds(result: Path, data: Path) -> float:
+    """scikit-learn's NMI and ARI, without Python's start-up."""
+    start = time.perf_counter()
+    with h5py.File(result) as found, h5py.File(data) as truth:
+        pair = found["labels"][...].ravel(), truth["y"][...].ravel()
+    metrics.normalized_mutual_info_score(*pair)
+    metrics.adjusted_rand_score(*pair)
+    return time.perf_counter() - start
+
+
+def methods(inputs: Inputs, _seeds: int) -> None:
     sets = unfamiliar(inputs)
     header("s (NMI)", *sets)
-    names = ("srec", "src", "fcapbk", "kmeans", "ap", "three-way")
+    for method in ("srec", "src", "fcapbk", "kmeans", "ap", "three-way"):
+        runs = [ours(*found, {"cluster.method": method}) for found in sets.values()]
+        row(f"method = {method}", *map(time_and_score, runs))
+        if method != "three-way":
+            peers = (
+                ""
+                if method == "ap" and run["rows"] > MOST_AP_ROWS
+                else time_and_score(baseline(*found, method))
+                for found, run in zip(sets.values(), runs, strict=True)
+            )
+            row("its peer", *peers)
     options: list[Settings] = [
-        *(Settings({"cluster.method": method}) for method in names),
         PAPER,
         {"cluster.k": "auto"},
         {"cluster.k": [8, 4, 16]},
@@ -157,9 +194,9 @@ def methods(inputs: Inputs) -> None:
         {"output.report": str(inputs.scratch / "report.html")},
     ]
     for settings in options:
-        runs = [ours(*found, settings, runs=1) for found in sets.values()]
+        runs = [ours(*found, settings) for found in sets.values()]
         name = "report" if "output.report" in settings else describe(settings)
-        row(name, *("{} ({})".format(*cells(run)) for run in runs))
+        row(name, *map(time_and_score, runs))
     commands: dict[str, list[str]] = {}
     for data, k in sets.values():
         result, stem = data.with_name("fitted.h5"), data.with_suffix("")
@@ -168,13 +205,14 @@ def methods(inputs: Inputs) -> None:
             "predict": ["predict", result, data, "-o", data.with_name("result.h5")],
             "predict to .npy": ["predict", result, data, "-o", f"{stem}-labels.npy"],
             "predict to .csv": ["predict", result, data, "-o", f"{stem}-labels.csv"],
-            "score": ["score", result, f"{data}:y"],
             "check": ["check", data, "-o", result],
+            "score": ["score", result, f"{data}:y"],
         }.items():
             start = time.perf_counter()
             matrix = [] if name == "score" else ["--set=input.dataset=X"]
             call_srec(*arguments, *matrix, ranks=2 if "predict" in name else 1)
             commands.setdefault(name, []).append(f"{time.perf_counter() - start:.2f}")
+        commands.setdefault("its peer", []).append(f"{peer_scoring_seconds(result, data):.2f}")
     for name, times in commands.items():
         row(name, *times)
 
@@ -185,6 +223,7 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("tables", nargs="+", choices=tables)
+    parser.add_argument("--seeds", type=positive, default=5, help="runs for ratios and growth")
     Inputs.add_arguments(parser)
     args = parser.parse_args()
     # These can hold OpenBLAS to an older instruction set, which would slow the baseline most.
@@ -192,7 +231,7 @@ def main() -> None:
         os.environ.pop(name, None)
     with tempfile.TemporaryDirectory() as scratch:
         for table in args.tables:
-            tables[table](Inputs(args.data, Path(scratch)))
+            tables[table](Inputs(args.data, Path(scratch)), args.seeds)
 
 
 if __name__ == "__main__":

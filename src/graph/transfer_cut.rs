@@ -6,8 +6,9 @@ use crate::distance::{RowSlices, arg_max, matrix, squared};
 use crate::kmeans::{Effort, Problem, solve_all};
 use crate::linalg::vectorized;
 use crate::rng::Seed;
-use crate::search::Search;
+use crate::search::{Search, group_by_key};
 use ndarray::{Array2, ArrayRef2, s};
+use std::ops::Range;
 
 /// What the columns' k-means weights sum to. The sampled rows weigh four times as much.
 const TOTAL_WEIGHT: f64 = (1 << 22) as f64;
@@ -31,7 +32,7 @@ pub struct Cut {
 impl Cut {
     /// How many random rows the centres need.
     fn sample_size(&self) -> usize {
-        (50 * self.k).max(2048).min((1 << 22) / self.k)
+        (100 * self.k).max(2048).min((1 << 22) / self.k)
     }
 
     /// Collective. For each cut, this rank's graph rows' clusters: the components if there are
@@ -76,16 +77,13 @@ impl Cut {
         sample: &[usize],
     ) -> (Array2<f32>, Vec<f64>) {
         let stride = graph.columns.div_ceil(self.sample_size());
-        let mut seen = vec![0; spectrum.components];
-        let mut is_taken = |&column: &usize| {
-            let seen = &mut seen[spectrum.component[column] as usize];
-            *seen += 1;
-            (*seen - 1) % stride == 0
+        let (order, components) = group_by_key(&spectrum.component, spectrum.components);
+        let spaced = |component: Range<usize>| {
+            let columns = order[component].iter().map(|&column| column as usize);
+            columns.filter(|&column| spectrum.degree[column] > 0.0).step_by(stride)
         };
-        let taken: Vec<usize> = (0..graph.columns)
-            .filter(|&column| spectrum.degree[column] > 0.0)
-            .filter(&mut is_taken)
-            .collect();
+        let mut taken: Vec<usize> = components.into_iter().flat_map(spaced).collect();
+        taken.sort_unstable();
         let columns = self.place_columns(spectrum, &taken);
         let sampled = comm.all_gather(self.place(graph, spectrum, sample).flat());
         let points = matrix([columns.flat(), &sampled].concat(), columns.ncols());

@@ -50,7 +50,7 @@ pub fn check(comm: &Comm, config: &Config, ranks: usize) -> Result<Forecast> {
     } else {
         0
     };
-    let preparing = 9.0 * (sampled.min(input.rows()) * input.columns()) as f64 / ranks as f64;
+    let preparing = 5.0 * (sampled.min(input.rows()) * input.columns()) as f64 / ranks as f64;
     let batch = batch_rows(input.columns()).min(input.rows().div_ceil(ranks));
     let labelling = (batch * (4 * input.columns() + 12 * width + 100)
         + 12 * facts.voters(&plan.settings) * width) as f64;
@@ -73,8 +73,8 @@ pub fn fitting_bytes(plan: &Plan, ranks: usize) -> f64 {
     let Facts { rows, width, .. } = plan.facts;
     let groups = group_count(ranks, plan.members.len(), rows, width);
     let (in_world, in_group) = (rows as f64 / ranks as f64, (rows / (ranks / groups)) as f64);
-    // Rows are held as they are and transposed for the search, with their numbers and labels.
-    let row = (8 * width + 24) as f64;
+    // Rows are held with their numbers and labels.
+    let row = (4 * width + 24) as f64;
     let held = row * (in_world + if groups > 1 { in_group } else { 0.0 })
         + 12.0 * in_world * plan.members.len() as f64;
     let graphs = if plan.overcut > 1 {
@@ -93,7 +93,7 @@ pub fn fitting_bytes(plan: &Plan, ranks: usize) -> f64 {
             } else {
                 0.0
             };
-            let eigenproblem = anchors * (20 * k + 16 * width + 600);
+            let eigenproblem = anchors * (20 * k + 12 * width + 600);
             block + eigenproblem as f64 + in_group * 20.0 * settings.neighbors as f64
         }
     };

@@ -14,7 +14,7 @@ const BYTES_PER_RANK: usize = 1 << 29;
 
 /// Roughly what one fit row costs a group while a member runs.
 pub fn bytes_per_fit_row(width: usize) -> usize {
-    8 * width + 150
+    4 * width + 150
 }
 
 pub fn group_count(ranks: usize, members: usize, fit_rows: usize, width: usize) -> usize {
