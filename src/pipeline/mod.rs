@@ -3,6 +3,7 @@
 mod check;
 mod ensemble;
 mod fit;
+mod fringes;
 mod groups;
 mod label;
 mod levels;

@@ -1,18 +1,18 @@
 //! Laying out the result file, and filling it from the label pass.
 
+use super::fringes::Fringes;
 use super::label::{Batch, label_rows};
 use super::tally::Totals;
 use crate::comm::Comm;
 use crate::config::Output;
 use crate::distance::RowSlices;
-use crate::error::{Context, Result};
+use crate::error::Result;
 use crate::io::input::{Cells, Input, Side};
 use crate::io::output::{Draft, Export, RowWriter, Slot, Store, Values};
 use crate::model::{Labelled, Model, Voters};
 use crate::summary::{FitSummary, Summary};
 use crate::timing::Clock;
 use serde::{Deserialize, Serialize};
-use std::io::{Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
 /// An output path that has been checked. Only the root holds the draft.
@@ -89,7 +89,7 @@ impl Destination {
         let totals = tally.finish(comm);
         comm.agree(writer.finish())?;
         if let Some(fringes) = fringes {
-            fringes.write(comm, &self)?;
+            fringes.write(comm, self.draft.as_ref(), &self.path)?;
         }
         let mut peak = [crate::memory::peak()];
         comm.max(&mut peak);
@@ -237,68 +237,6 @@ fn write_tables(
         }
     }
     Ok(())
-}
-
-/// This rank's (row, cluster) pairs. They wait on disk until all ranks know where theirs go.
-struct Fringes {
-    spill: std::fs::File,
-    pairs: usize,
-}
-
-impl Fringes {
-    const PAIRS_PER_WRITE: usize = 1 << 16;
-
-    fn failed() -> String {
-        "cannot keep the fringe lists in the output's folder".into()
-    }
-
-    fn new(output: &Path) -> Result<Self> {
-        let folder = Path::new(".").join(output).with_file_name("");
-        Ok(Self { spill: tempfile::tempfile_in(folder).or_failure(Self::failed)?, pairs: 0 })
-    }
-
-    fn add(&mut self, batch: &Batch, labelled: &Labelled) -> Result<()> {
-        let pair = |&(at, cluster): &(usize, u32)| [batch.row_number(at) as i64, cluster.into()];
-        let pairs: Vec<[i64; 2]> = labelled.levels[0].fringes.iter().map(pair).collect();
-        self.pairs += pairs.len();
-        self.spill.write_all(bytemuck::cast_slice(&pairs)).or_failure(Self::failed)
-    }
-
-    /// Collective.
-    fn write(mut self, comm: &Comm, destination: &Destination) -> Result<()> {
-        let counts = comm.all_gather(&[self.pairs]);
-        let (first, total) = (counts[..comm.rank()].iter().sum::<usize>(), counts.iter().sum());
-        let [rows, clusters] = comm.on_root(|| {
-            let store = Store::extend(destination.draft_path(), &destination.path)?;
-            let slots = [
-                store.reserve::<i64>("fringe/rows", &[total], None)?,
-                store.reserve::<i32>("fringe/clusters", &[total], None)?,
-            ];
-            store.close().map(|()| slots)
-        })?;
-        let writer = RowWriter::open(comm, destination.draft.as_ref())?;
-        let copy = || {
-            self.spill.rewind().or_failure(Self::failed)?;
-            for done in (0..self.pairs).step_by(Self::PAIRS_PER_WRITE) {
-                let mut pairs = vec![[0_i64; 2]; Self::PAIRS_PER_WRITE.min(self.pairs - done)];
-                self.spill
-                    .read_exact(bytemuck::cast_slice_mut(&mut pairs))
-                    .or_failure(Self::failed)?;
-                writer.write(
-                    rows,
-                    first + done,
-                    &pairs.iter().map(|pair| pair[0]).collect::<Vec<_>>(),
-                )?;
-                writer.write(
-                    clusters,
-                    first + done,
-                    &pairs.iter().map(|pair| pair[1] as i32).collect::<Vec<_>>(),
-                )?;
-            }
-            writer.finish()
-        };
-        comm.agree(copy())
-    }
 }
 
 impl Summary {
