@@ -17,6 +17,11 @@ const MAX_ROUNDS: usize = 30;
 /// The next round is taken to gain this many times what the last two suggest.
 const CAUTION: f64 = 4.0;
 
+/// Spare vectors push the unwanted part of the spectrum away from the wanted one.
+pub fn block_width(count: usize) -> usize {
+    (count + 4 + count / 6).next_multiple_of(16)
+}
+
 /// The `count` largest pairs of a symmetric matrix with its spectrum in [0, 1].
 /// It stops when another round would move the sum of `1 − λ` by less than the share `tolerance`.
 pub fn largest_sparse_eigenpairs(
@@ -26,8 +31,7 @@ pub fn largest_sparse_eigenpairs(
     seed: Seed,
 ) -> Eigenpairs {
     let size = matrix.rows();
-    // Spare vectors push the unwanted part of the spectrum away from the wanted one.
-    let width = (count + 4 + count / 6).next_multiple_of(16).min(size);
+    let width = block_width(count).min(size);
     let mut rng = seed.rng();
     let (mut block, mut spare) = (Padded::zeros(size, width), Padded::zeros(size, width));
     block.view_mut().map_inplace(|value| *value = rng.random::<f32>() - 0.5);

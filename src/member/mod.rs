@@ -11,6 +11,7 @@ pub use spectral::Spectral;
 use crate::comm::Comm;
 use crate::graph::{Bipartite, Cut, Spectrum};
 use crate::kmeans::{Effort, Points, Problem};
+use crate::linalg::sparse::block_width;
 use crate::rng::Seed;
 use crate::sampling::FitRows;
 use crate::search::{Groups, Queries, Search};
@@ -130,14 +131,15 @@ impl<'a> Data<'a> {
 }
 
 impl Member {
-    /// Roughly its work on `rows` rows, for sharing members out. It never affects a result.
+    /// Roughly its nanoseconds on `rows` rows, for sharing members out. No result depends on it.
     pub fn cost(&self, rows: usize) -> usize {
         let k = self.k.unwrap_or(0);
         match &self.clusterer {
-            Clusterer::Kmeans => rows * k / 50,
-            Clusterer::Affinity(settings) => settings.points.pow(2),
-            Clusterer::Spectral(settings) => {
-                settings.anchors.count * (k + 60) + rows * settings.neighbors / 4
+            Clusterer::Kmeans => 10 * rows * k,
+            Clusterer::Affinity(settings) => 100 * settings.points.pow(2),
+            Clusterer::Spectral(Spectral { anchors, neighbors, .. }) => {
+                let block = block_width(k);
+                40 * rows * neighbors + anchors.count * (4000 + block * (40 + block / 2))
             }
         }
     }

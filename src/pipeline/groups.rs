@@ -22,20 +22,24 @@ pub fn group_count(ranks: usize, members: usize, fit_rows: usize, width: usize) 
     ranks.min(members).min(fitting).max(1)
 }
 
-/// Each member's group. The groups take turns, and in each round the costliest member that is
-/// left goes to the group with the least work.
+/// Each member's group. They are dealt in turn, and then swapped while that evens out the loads.
 fn share_out(costs: &[usize], groups: usize) -> Vec<usize> {
-    let mut order = Vec::from_iter(0..costs.len());
-    order.sort_by_key(|&member| std::cmp::Reverse(costs[member]));
-    let mut loads = Vec::from_iter((0..groups).map(|group| (0, group)));
-    let mut group_of = vec![0; costs.len()];
-    for round in order.chunks(groups) {
-        loads.sort_unstable();
-        for (&member, (load, group)) in round.iter().zip(&mut loads) {
-            (group_of[member], *load) = (*group, *load + costs[member]);
+    let mut group_of = Vec::from_iter((0..costs.len()).map(|member| member % groups));
+    let mut loads = vec![0; groups];
+    group_of.iter().zip(costs).for_each(|(&group, cost)| loads[group] += cost);
+    loop {
+        let before = loads.clone();
+        for (a, b) in (0..costs.len()).flat_map(|a| (0..costs.len()).map(move |b| (a, b))) {
+            let (from, to, moved) = (group_of[a], group_of[b], costs[a].saturating_sub(costs[b]));
+            if moved > 0 && loads[to] + moved < loads[from] {
+                (loads[from], loads[to]) = (loads[from] - moved, loads[to] + moved);
+                group_of.swap(a, b);
+            }
+        }
+        if loads == before {
+            return group_of;
         }
     }
-    group_of
 }
 
 /// The members' answers.
@@ -137,7 +141,14 @@ mod tests {
 
     #[test]
     fn rising_costs_are_shared_evenly() {
-        assert_eq!(share_out(&[1, 2, 3, 4], 2), [0, 1, 1, 0]);
-        assert_eq!(share_out(&[1, 9, 2], 3), [2, 0, 1]);
+        let costs = Vec::from_iter(1..=12);
+        for groups in [1, 2, 3] {
+            let mut loads = vec![0; groups];
+            share_out(&costs, groups)
+                .iter()
+                .zip(&costs)
+                .for_each(|(&group, cost)| loads[group] += cost);
+            assert_eq!(loads, vec![78 / groups; groups]);
+        }
     }
 }
