@@ -1,13 +1,13 @@
 #!/usr/bin/env python3
 """The speed baseline: the papers' methods as published, tuned on FAISS, SciPy and LAPACK.
 
-It reads /X, uses every core, saves the labels, and prints its seconds without Python's start-up.
+It reads /X, uses every core, saves the labels, and prints its peak memory in MB.
 """
 
 import argparse
-import time
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 import faiss
 import h5py
@@ -145,12 +145,12 @@ def main() -> None:
     parser.add_argument("--method", choices=methods, default="srec")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
-    start = time.perf_counter()
     with h5py.File(args.data) as file:
         x = file["X"][...].astype("f4", copy=False).reshape(-1, file["X"].shape[-1])
     labels = methods[args.method](x, args.k, np.random.default_rng(args.seed))
-    print(time.perf_counter() - start)
     np.save(args.labels, labels)
+    # getrusage would count the peak of the process that started this one.
+    print(int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e6)
 
 
 if __name__ == "__main__":

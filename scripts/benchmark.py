@@ -72,12 +72,11 @@ def baseline(data: Path, k: int, method: str, seed: int = 0) -> Run:
     labels, script = data.with_name("labels.npy"), Path(__file__).with_name("baseline.py")
     command = [sys.executable, script, data, k, labels, "--method", method, "--seed", seed]
     start = time.perf_counter()
-    with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE) as process:
-        _, status, usage = os.wait4(process.pid, 0)
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
     seconds = time.perf_counter() - start
-    if status != 0:
-        raise RunError(f"the baseline's {method} failed on {data.name}")
-    return {"wall_seconds": seconds, "nmi": nmi(labels, data), "megabytes": usage.ru_maxrss / 1e3}
+    if done.returncode != 0:
+        raise RunError(f"the baseline's {method} failed on {data.name}: {done.stderr}")
+    return {"wall_seconds": seconds, "nmi": nmi(labels, data), "megabytes": float(done.stdout)}
 
 
 def typical(runs: list[Run]) -> Run:

@@ -87,8 +87,8 @@ def test_anndata_without_x_needs_a_dataset(tmp_path):
 
 
 def test_the_chosen_dataset_is_named_if_there_are_others(tmp_path):
-    path = save(tmp_path / "x.h5", X, y=Y)
-    assert "the data is X, and not y" in notes(read(path))
+    path = save(tmp_path / "x.h5", X, y=Y, z=Y)
+    assert "the data is X, and not y, z" in notes(read(path))
     assert "the data is" not in notes(read(path, input__truth="y"))
 
 

@@ -186,7 +186,7 @@ fn survey(root: &Group) -> Vec<Found> {
 }
 
 /// The name of the one matrix in the file, leaving aside the datasets in `taken`. A note comes
-/// with it if other numbers were passed over.
+/// with it if several other datasets, which could be columns, were passed over.
 pub fn obvious_matrix(root: &Group, taken: &[&str]) -> Result<(String, Option<String>)> {
     if anndata::index_of(root, "obs").is_some() {
         if !root.link_exists("X") {
@@ -208,10 +208,10 @@ pub fn obvious_matrix(root: &Group, taken: &[&str]) -> Result<(String, Option<St
     match (&likely[..], best) {
         ([], _) => refuse!("{file} has no dataset of numbers"),
         ([Found { name, .. }], _) => {
-            let others = listed(others.iter().map(|found| &found.name));
+            let passed = listed(others.iter().map(|found| &found.name));
             let note =
-                format!("the data is {name}, and not {others}; input.dataset chooses another");
-            Ok((name.clone(), (!others.is_empty()).then_some(note)))
+                format!("the data is {name}, and not {passed}; input.dataset chooses another");
+            Ok((name.clone(), (others.len() > 1).then_some(note)))
         }
         (_, Some(Likeness::Matrix)) => {
             refuse!("{file} has several matrices; set input.dataset to one of {names}")
