@@ -50,8 +50,9 @@ fn tame(vector: Array1<f32>) -> Array1<f32> {
     &vector / vector.fold(f32::MIN_POSITIVE, |a, b| b.abs().max(a))
 }
 
-/// 2-means on rows whose mean, weighed by `shares`, is zero; `None` if they are all alike. It starts from their first
-/// principal axis: from a random start, in many dimensions, it often peels off one row instead.
+/// 2-means on rows whose mean, weighed by `shares`, is zero; `None` if they are all alike.
+/// It starts from their first principal axis: from a random start, in many dimensions, it often
+/// peels off one row instead.
 fn two_means(rows: &Array2<f32>, shares: &Array1<f32>) -> Option<Boundary> {
     let farthest = arg_max(rows.rows().into_iter().map(|row| row.dot(&row)));
     let mut along = rows.dot(&tame(rows.row(farthest).to_owned()));

@@ -5,6 +5,7 @@ use crate::kmeans::{Points, bisect};
 use crate::rng::Seed;
 use ndarray::Array2;
 use serde::{Deserialize, Serialize};
+use std::ops::Range;
 
 /// How anchors are chosen.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -35,24 +36,7 @@ impl Anchors {
     pub fn choose(&self, data: &Data, seed: Seed) -> Array2<f32> {
         let Data { comm, fit, search, .. } = data;
         let block = fit.block(self.block, self.blocks);
-        let start = search.arrange(
-            comm,
-            if self.selection == Selection::Bisecting {
-                // The root works alone here, so it takes no more rows than the splits need.
-                let some = block.start..block.end.min(block.start + (5 * self.count).max(8192));
-                let rows = fit.rows.fetch(comm, if comm.is_root() { some } else { 0..0 });
-                comm.on_root(|| bisect(&rows, None, self.count))
-            } else {
-                let drawn = rand::seq::index::sample(
-                    &mut seed.rng(),
-                    block.len(),
-                    self.count.min(block.len()),
-                );
-                let mut drawn: Vec<usize> = drawn.iter().map(|at| block.start + at).collect();
-                drawn.sort_unstable();
-                fit.rows.replicate_rows(comm, &drawn)
-            },
-        );
+        let start = search.arrange(comm, self.start(data, block.clone(), seed));
         match self.selection {
             Selection::Random => start,
             Selection::Rsp | Selection::Bisecting if block.len() < fit.rows.total => {
@@ -65,5 +49,21 @@ impl Anchors {
                 self.iterations,
             ),
         }
+    }
+
+    /// Collective. The anchors before any k-means step, from the rows in `block`.
+    fn start(&self, data: &Data, block: Range<usize>, seed: Seed) -> Array2<f32> {
+        let Data { comm, fit, .. } = data;
+        if self.selection == Selection::Bisecting {
+            // The root works alone here, so it takes no more rows than the splits need.
+            let some = block.start..block.end.min(block.start + (5 * self.count).max(8192));
+            let rows = fit.rows.fetch(comm, if comm.is_root() { some } else { 0..0 });
+            return comm.on_root(|| bisect(&rows, None, self.count));
+        }
+        let drawn =
+            rand::seq::index::sample(&mut seed.rng(), block.len(), self.count.min(block.len()));
+        let mut drawn: Vec<usize> = drawn.iter().map(|at| block.start + at).collect();
+        drawn.sort_unstable();
+        fit.rows.replicate_rows(comm, &drawn)
     }
 }

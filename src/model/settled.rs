@@ -12,6 +12,7 @@ pub const OPEN: u32 = u32::MAX;
 /// Proving a cell costs about as much as searching this many rows.
 const ROWS_PER_CELL: usize = 48;
 const MAX_CELL_BITS: u32 = 18;
+/// The grid is shared out among the ranks in up to 2^this cubes.
 const SHARED_BITS: u32 = 4;
 
 /// Tells whether any mix of the given anchors gives one answer.
@@ -27,7 +28,8 @@ pub struct Settled {
 }
 
 impl Settled {
-    /// Collective. `rows`, the same on every rank, sets only how fine the grid is: a proven vote is the one the search would give.
+    /// Collective. `rows`, the same on every rank, sets only how fine the grid is: a proven vote
+    /// is the one the search would give.
     pub fn new(comm: &Comm, voters: &Voters, unanimous: Unanimous, rows: usize) -> Option<Self> {
         let axes = voters.anchors.ncols() as u32;
         let bits = (rows / ROWS_PER_CELL).max(1).ilog2().min(MAX_CELL_BITS) / axes;

@@ -79,7 +79,6 @@ impl Fit<'_> {
             (Clusters { labels: vec![labels], embedding: None }, vec![alignment])
         } else {
             let (graph, graph_row) = self.consensus_graph(&ensemble);
-
             let clusters = self.cut(&graph, &graph_row, Embedding::Directions, &members.graphs);
             let align =
                 |labels: &Vec<u32>| ensemble.alignment(self.data.comm, labels, self.count(labels));
