@@ -5,12 +5,12 @@
 
 #[path = "../src/comm/mod.rs"]
 mod comm;
-#[path = "../src/distance.rs"]
-mod distance;
 #[path = "../src/error.rs"]
 mod error;
 #[path = "../src/linalg/mod.rs"]
 mod linalg;
+#[path = "../src/matrix.rs"]
+mod matrix;
 #[path = "../src/rng.rs"]
 mod rng;
 #[path = "../src/search/mod.rs"]

@@ -2,9 +2,9 @@
 
 use crate::comm::Comm;
 use crate::config::Config;
-use crate::distance::RowSlices;
 use crate::error::Result;
 use crate::io::input::{Input, Matrix, Part, Tile};
+use crate::matrix::RowSlices;
 use crate::pipeline;
 use crate::timing::Clock;
 use ndarray::{ArcArray2, Array2};

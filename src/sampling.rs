@@ -2,9 +2,9 @@
 //! random sample however the file is sorted.
 
 use crate::comm::{Comm, Spread, owner};
-use crate::distance::{RowSlices, matrix, median};
 use crate::error::Result;
 use crate::io::input::{Input, Side, Tile};
+use crate::matrix::{RowSlices, matrix, median};
 use crate::rng::{Permutation, Seed, mix};
 use bytemuck::{Pod, zeroed_vec};
 use ndarray::Array2;

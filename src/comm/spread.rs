@@ -1,7 +1,7 @@
 //! A matrix whose rows lie on the ranks in consecutive parts.
 
 use super::Comm;
-use crate::distance::{RowSlices, matrix};
+use crate::matrix::{RowSlices, matrix};
 use bytemuck::Pod;
 use ndarray::{Array2, ArrayView2};
 use std::ops::Range;

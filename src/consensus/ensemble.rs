@@ -2,8 +2,8 @@
 
 use super::three_way::{align, plurality};
 use crate::comm::Comm;
-use crate::distance::{RowSlices, arg_max, matrix};
 use crate::graph::{Bipartite, cross_counts, split_by_label};
+use crate::matrix::{RowSlices, arg_max, matrix};
 use crate::metrics::Contingency;
 use ndarray::{Array2, ArrayRef2};
 use serde::{Deserialize, Serialize};

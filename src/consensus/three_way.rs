@@ -1,8 +1,8 @@
 //! The three-way vote: members are aligned to a reference, and each row's votes put it in a
 //! cluster's core or in some clusters' fringes.
 
-use crate::distance::arg_max;
 use crate::linalg::Sparse;
+use crate::matrix::arg_max;
 use serde::{Deserialize, Serialize};
 
 /// Shares are sums of floats, so "at least" and "equal" allow for this much.

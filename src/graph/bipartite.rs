@@ -1,8 +1,8 @@
 //! The matrix B of the papers, with a fixed number of entries in each row, and its products.
 
 use crate::comm::Comm;
-use crate::distance::RowSlices;
 use crate::linalg::Sparse;
+use crate::matrix::RowSlices;
 use crate::search::group_by_key;
 use ndarray::{Array1, Array2, Array3, ArrayRef2};
 use serde::{Serialize, de::DeserializeOwned};
@@ -86,7 +86,7 @@ pub fn split_by_label(
     labels: &[u32],
     k: usize,
 ) -> Vec<(u32, u32)> {
-    let by_row = crate::distance::matrix(labels.to_vec(), 1);
+    let by_row = crate::matrix::matrix(labels.to_vec(), 1);
     let counts = cross_counts(comm, (column, columns), (&by_row, k), None, identity);
     for (row, &label) in column.each_mut().zip(labels) {
         row.iter_mut().for_each(|c| {

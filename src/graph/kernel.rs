@@ -2,8 +2,8 @@
 
 use super::Bipartite;
 use crate::comm::Comm;
-use crate::distance::RowSlices;
 use crate::linalg::vectorized;
+use crate::matrix::RowSlices;
 use crate::search::Queries;
 use ndarray::{Array2, ArrayRef2, s};
 use serde::{Deserialize, Serialize};

@@ -1,7 +1,7 @@
 //! Groups of rows with clear space between them, which eigenvectors cannot rank.
 
 use super::renumber;
-use crate::distance::{RowSlices, median};
+use crate::matrix::{RowSlices, median};
 use crate::search::{Search, distances};
 use ndarray::ArrayRef2;
 use petgraph::unionfind::UnionFind;

@@ -2,9 +2,9 @@
 
 use super::{Bipartite, Spectrum};
 use crate::comm::Comm;
-use crate::distance::{RowSlices, arg_max, matrix, squared};
 use crate::kmeans::{Effort, Problem, solve_all};
 use crate::linalg::vectorized;
+use crate::matrix::{RowSlices, arg_max, matrix, squared};
 use crate::rng::Seed;
 use crate::search::{Search, group_by_key};
 use ndarray::{Array2, ArrayRef2, s};

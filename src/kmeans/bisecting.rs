@@ -1,6 +1,6 @@
 //! Bisecting k-means: always make the 2-means split that lowers the squared error most.
 
-use crate::distance::{RowSlices, arg_max, matrix};
+use crate::matrix::{RowSlices, arg_max, matrix};
 use ndarray::{Array1, Array2, ArrayRef2};
 
 /// A split is found on at most this many of a cluster's rows, and then applied to all.

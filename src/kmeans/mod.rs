@@ -7,8 +7,8 @@ pub use bisecting::bisect;
 use seeding::plus_plus;
 
 use crate::comm::{Comm, REDUCED_ITEMS};
-use crate::distance::{RowSlices, matrix, squared};
 use crate::linalg::vectorized;
+use crate::matrix::{RowSlices, matrix, squared};
 use crate::rng::Seed;
 use crate::search::{Neighbors, Queries, Search, group_by_key};
 use ndarray::{Array2, ArrayRef2};
@@ -177,7 +177,7 @@ mod tests {
         let centres = Problem { points: &rows, weights: Some(&weights), k: 3, effort }
             .solve(&Comm::solo(), Seed(0));
         for centre in centres.each() {
-            let members = || (crate::distance::arg_max(centre)..600).step_by(3);
+            let members = || (crate::matrix::arg_max(centre)..600).step_by(3);
             for (column, &value) in centre.iter().enumerate() {
                 let sum: f64 =
                     members().map(|row| weights[row] * f64::from(rows[[row, column]])).sum();

@@ -1,7 +1,7 @@
 //! Greedy k-means++ (Arthur and Vassilvitskii 2007).
 
 use super::Points;
-use crate::distance::{RowSlices, arg_max};
+use crate::matrix::{RowSlices, arg_max};
 use crate::rng::Seed;
 use crate::search::distances;
 use ndarray::Array2;

@@ -1,6 +1,6 @@
 //! Dense factorisations, on LAPACK.
 
-use crate::distance::matrix;
+use crate::matrix::matrix;
 use ndarray::{Array2, s};
 use ndarray_linalg::QRInto;
 use serde::{Deserialize, Serialize};

@@ -1,7 +1,7 @@
 //! Products of rows with a narrow matrix. Each sum runs in a fixed order, so a row's result
 //! does not depend on its neighbours in the tile, as it would with BLAS.
 
-use crate::distance::RowSlices;
+use crate::matrix::RowSlices;
 use ndarray::{Array2, ArrayRef2};
 use pulp::{Arch, Simd, WithSimd};
 
@@ -65,7 +65,7 @@ impl Padded {
         let mut values = Vec::with_capacity(rows.nrows() * self.columns);
         let padded_rows = product.flat().chunks_exact(16 * self.lines_per_row);
         padded_rows.for_each(|row| values.extend_from_slice(&row[..self.columns]));
-        crate::distance::matrix(values, self.columns)
+        crate::matrix::matrix(values, self.columns)
     }
 
     pub fn multiply_into(&self, rows: &ArrayRef2<f32>, product: &mut Self) {

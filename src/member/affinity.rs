@@ -1,9 +1,9 @@
 //! Affinity propagation (Frey and Dueck 2007), with its three matrices split by rows over the ranks.
 
 use crate::comm::{Comm, block_share, nth_smallest};
-use crate::distance::{RowSlices, arg_max};
 use crate::kmeans::{Points, bisect};
 use crate::linalg::vectorized;
+use crate::matrix::{RowSlices, arg_max};
 use crate::rng::mix;
 use crate::search::{Search, distances};
 use ndarray::{Array2, ArrayRef2};

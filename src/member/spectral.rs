@@ -2,9 +2,9 @@
 
 use super::{Anchors, Data};
 use crate::comm::Comm;
-use crate::distance::RowSlices;
 use crate::graph::{Bipartite, Embedding, Kernel};
 use crate::kmeans::{Points, bisect};
+use crate::matrix::RowSlices;
 use crate::rng::Seed;
 use crate::search::Search;
 use ndarray::Array2;

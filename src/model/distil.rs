@@ -3,10 +3,10 @@
 
 use super::{Labeller, Level, Voters};
 use crate::consensus::{Thresholds, align};
-use crate::distance::{RowSlices, matrix, side_by_side};
 use crate::graph::cross_counts;
 use crate::kmeans::{means, recentre};
 use crate::linalg::Sparse;
+use crate::matrix::{RowSlices, matrix, side_by_side};
 use crate::member::Data;
 use crate::search::Search;
 use ndarray::{Array2, s};

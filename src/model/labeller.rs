@@ -3,7 +3,7 @@
 use super::settled::{OPEN, Settled};
 use super::{Level, Voters};
 use crate::comm::Comm;
-use crate::distance::{RowSlices, arg_max};
+use crate::matrix::{RowSlices, arg_max};
 use crate::search::Index;
 use ndarray::{Array2, ArrayRef2};
 

@@ -2,8 +2,8 @@
 
 use super::Voters;
 use crate::comm::Comm;
-use crate::distance::RowSlices;
 use crate::linalg::vectorized;
+use crate::matrix::RowSlices;
 use crate::search::{Bounds, MAX_TREE_COLUMNS};
 use ndarray::ArrayRef2;
 

@@ -1,8 +1,8 @@
 //! Running the members on groups of ranks, and bringing their answers back to all ranks.
 
 use crate::comm::{Comm, Spread};
-use crate::distance::{matrix, side_by_side};
 use crate::graph::Bipartite;
+use crate::matrix::{matrix, side_by_side};
 use crate::member::{Data, Member, MemberReport};
 use crate::rng::Seed;
 use crate::timing::Clock;

@@ -2,10 +2,10 @@
 
 use super::tally::Tally;
 use crate::comm::{Comm, block_share};
-use crate::distance::{RowSlices, matrix};
 use crate::error::Result;
 use crate::io::input::{Input, Side, Tile};
 use crate::io::output::BLOCK_ROWS;
+use crate::matrix::{RowSlices, matrix};
 use crate::model::{Labelled, Labeller, Model};
 use crate::preprocess::{Preparation, Preparer};
 use crate::timing::Clock;

@@ -3,9 +3,9 @@
 use super::groups::Graphs;
 use crate::comm::Comm;
 use crate::consensus::{Ensemble, merge};
-use crate::distance::{RowSlices, matrix, side_by_side};
 use crate::graph::{Bipartite, Cut, Embedding, Spectrum, cross_counts, join_nearest};
 use crate::kmeans::{Effort, bisect};
+use crate::matrix::{RowSlices, matrix, side_by_side};
 use crate::member::Data;
 use crate::rng::Seed;
 use crate::search::Search;

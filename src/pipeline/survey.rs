@@ -1,8 +1,8 @@
 //! A first look at the fit rows: how to search them, and which pieces they fall into.
 
 use crate::comm::Comm;
-use crate::distance::{RowSlices, matrix};
 use crate::graph::Pieces;
+use crate::matrix::{RowSlices, matrix};
 use crate::member::{Anchors, Data, Selection};
 use crate::rng::Seed;
 use crate::sampling::FitRows;

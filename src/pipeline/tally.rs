@@ -2,10 +2,10 @@
 
 use super::label::Batch;
 use crate::comm::{Comm, Spread};
-use crate::distance::{RowSlices, matrix, squared};
 use crate::error::Result;
 use crate::io::input::{Cells, Element, Input, Side, Tile};
 use crate::linalg::{Padded, vectorized};
+use crate::matrix::{RowSlices, matrix, squared};
 use crate::metrics::Contingency;
 use crate::model::{Answers, Labelled, Level, Voters};
 use crate::preprocess::principal_axes;

@@ -2,9 +2,9 @@
 
 use super::{Preparation, RowSteps, length, principal_axes};
 use crate::comm::{Comm, Spread, nth_smallest, share};
-use crate::distance::{RowSlices, matrix, median};
 use crate::error::{Result, refuse};
 use crate::io::input::Input;
+use crate::matrix::{RowSlices, matrix, median};
 use crate::rng::Seed;
 use crate::sampling::{Sample, Sampler};
 use ndarray::Array2;

@@ -6,10 +6,10 @@ mod pca;
 pub use fit::{PreprocessSettings, sample_rows};
 pub use pca::principal_axes;
 
-use crate::distance::{RowSlices, matrix};
 use crate::error::{Result, refuse};
 use crate::io::input::{Element, Input, Missing, Tile};
 use crate::linalg::{Padded, vectorized};
+use crate::matrix::{RowSlices, matrix};
 use ndarray::Array2;
 use serde::{Deserialize, Serialize};
 

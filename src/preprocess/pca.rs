@@ -2,8 +2,8 @@
 //! whose cost is linear in the number of columns.
 
 use crate::comm::{Comm, Spread, block_share};
-use crate::distance::{RowSlices, matrix, median};
 use crate::linalg::{Padded, largest_eigenpairs, orthonormalize, vectorized};
+use crate::matrix::{RowSlices, matrix, median};
 use crate::rng::Seed;
 use ndarray::{Array1, Array2, Axis};
 use rand::RngExt;
@@ -21,7 +21,7 @@ pub fn principal_axes(comm: &Comm, rows: Spread<f32>, count: usize, seed: Seed) 
     let mut local = rows.redeal(comm, block_share(total, BLOCK, comm.rank(), comm.size()));
     let origin = vec![0.0; columns];
     let lengths: Vec<f32> =
-        local.each().map(|row| crate::distance::squared(row, &origin).sqrt()).collect();
+        local.each().map(|row| crate::matrix::squared(row, &origin).sqrt()).collect();
     let mut all = comm.all_gather(&lengths);
     all.retain(|&length| length > 0.0);
     let longest = LONGEST * median(&mut all).unwrap_or(1.0);

@@ -5,7 +5,7 @@
 
 use super::Neighbors;
 use super::pack::Pack;
-use crate::distance::RowSlices;
+use crate::matrix::RowSlices;
 use bytemuck::cast_slice;
 use ndarray::ArrayRef2;
 use pulp::{Simd, WithSimd};

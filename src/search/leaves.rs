@@ -1,6 +1,6 @@
 //! Few columns: compact leaves of rows, each with the few anchors that can matter to it.
 
-use crate::distance::RowSlices;
+use crate::matrix::RowSlices;
 use kiddo::{ImmutableKdTree, SquaredEuclidean};
 use ndarray::ArrayRef2;
 use std::num::NonZero;
@@ -79,7 +79,7 @@ pub fn split(rows: &ArrayRef2<f32>) -> (Vec<u32>, Vec<Range<usize>>) {
         // Any axis gives right answers, so a sample may choose it.
         let bounds = Bounds::of(part.iter().step_by(part.len() / 32).map(|(point, _)| &point[..]));
         let axis =
-            crate::distance::arg_max((0..rows.ncols()).map(|a| bounds.high[a] - bounds.low[a]));
+            crate::matrix::arg_max((0..rows.ncols()).map(|a| bounds.high[a] - bounds.low[a]));
         let half = part.len().div_ceil(LEAF_ROWS) / 2 * LEAF_ROWS;
         part.select_nth_unstable_by(half, |a, b| a.0[axis].total_cmp(&b.0[axis]));
         open.extend([range.start + half..range.end, range.start..range.start + half]);

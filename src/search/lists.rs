@@ -3,7 +3,7 @@
 
 use super::{Search, group_by_key};
 use crate::comm::Comm;
-use crate::distance::{RowSlices, matrix};
+use crate::matrix::{RowSlices, matrix};
 use ndarray::{Array2, ArrayRef2};
 use std::ops::Range;
 

@@ -9,7 +9,7 @@ mod pack;
 pub use leaves::{Bounds, MAX_TREE_COLUMNS};
 
 use crate::comm::Comm;
-use crate::distance::RowSlices;
+use crate::matrix::RowSlices;
 use ndarray::{Array2, ArrayRef2};
 use std::ops::Range;
 use std::rc::Rc;

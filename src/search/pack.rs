@@ -1,7 +1,7 @@
 //! Turning a few rows on their side, so that each lies in one vector lane. That costs little
 //! beside a scan, so no transposed copy of the data is kept.
 
-use crate::distance::RowSlices;
+use crate::matrix::RowSlices;
 use bytemuck::{Zeroable, cast_slice, cast_slice_mut};
 use ndarray::ArrayRef2;
 use pulp::Simd;

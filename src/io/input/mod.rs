@@ -14,8 +14,8 @@ pub use settings::{Decimal, InputSettings, Missing, Pick};
 pub use tile::{Cells, Element, Tile, plain_integer};
 
 use crate::comm::Comm;
-use crate::distance::RowSlices;
 use crate::error::{Result, refuse};
+use crate::matrix::RowSlices;
 use files::SideFile;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use std::ops::Range;

@@ -1,10 +1,10 @@
 //! A matrix whose columns are fields of arrays: one 2-D array, records, or an array per column.
 
 use super::{Array, Class, Field, Kind, Number, Target};
-use crate::distance::matrix;
 use crate::error::{Result, refuse};
 use crate::io::input::columns::{Content, HEAD_ROWS, Heading, check_width};
 use crate::io::input::{Cells, Column, Element, InputSettings, Matrix, Part, Tile};
+use crate::matrix::matrix;
 use ndarray::Array2;
 use std::ops::Range;
 use std::path::Path;

@@ -2,10 +2,10 @@
 
 use super::dataset::{describe, entry};
 use super::{attributes, find};
-use crate::distance::matrix;
 use crate::error::{Result, refuse};
 use crate::io::input::binary::{Entry, Field, Kind, Number, Target};
 use crate::io::input::{Cells, Column, Matrix, Tile};
+use crate::matrix::matrix;
 use hdf5::{Dataset, Group, Location};
 use ndarray::Array2;
 use std::ops::{AddAssign, Range};

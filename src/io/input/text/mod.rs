@@ -12,8 +12,8 @@ use super::{
     Cells, Column, Decimal, InputSettings, Matrix, Missing, Part, Side, Tile, plain_integer,
 };
 use crate::comm::Comm;
-use crate::distance::matrix;
 use crate::error::{Result, refuse};
+use crate::matrix::matrix;
 use index::{Index, RowRule, Verdict};
 use layout::Layout;
 use source::Source;
