@@ -3,9 +3,10 @@
 use crate::comm::Comm;
 use crate::config::Config;
 use crate::error::Result;
+use crate::fit::fit;
 use crate::io::input::{Input, Matrix, Part, Tile};
 use crate::matrix::RowSlices;
-use crate::pipeline;
+use crate::model::label_rows;
 use crate::timing::Clock;
 use ndarray::{ArcArray2, Array2};
 use std::ops::Range;
@@ -71,10 +72,10 @@ pub fn cluster<T: Copy + Into<f64> + 'static>(
     };
     let (comm, input, mut clock) =
         (Comm::solo(), Input::new(vec![part], config.input.missing)?, Clock::new(false));
-    let (model, _) = pipeline::fit(&comm, &input, &config, &mut clock)?;
+    let (model, _) = fit(&comm, &input, &config, &mut clock)?;
     let level = &model.voters.levels[0];
     let mut clustering = Clustering { k: level.k(), ..Clustering::default() };
-    pipeline::label_rows(&comm, &input, &model, false, &clock, |batch, labelled| {
+    label_rows(&comm, &input, &model, false, &clock, |batch, labelled| {
         clustering.labels.extend(&*batch.with_skipped(&labelled.levels[0].labels, 1, -1));
         if level.support.is_some() {
             clustering.confidence.extend(&*batch.with_skipped(

@@ -3,7 +3,8 @@
 
 use crate::comm::{Comm, Spread, owner};
 use crate::error::Result;
-use crate::io::input::{Input, Side, Tile};
+use crate::io::input::{Side, Tile};
+use crate::io::source::Source;
 use crate::matrix::{RowSlices, matrix, median};
 use crate::rng::{Permutation, Seed, mix};
 use bytemuck::{Pod, zeroed_vec};
@@ -22,13 +23,13 @@ pub struct Sample<T> {
 }
 
 pub struct Sampler<'a> {
-    input: &'a Input,
+    source: &'a dyn Source,
     order: Permutation,
 }
 
 impl<'a> Sampler<'a> {
-    pub fn new(input: &'a Input, seed: Seed) -> Self {
-        Self { input, order: Permutation::new(input.rows(), seed) }
+    pub fn new(source: &'a dyn Source, seed: Seed) -> Self {
+        Self { source, order: Permutation::new(source.rows(), seed) }
     }
 
     /// Collective. The usable rows among the order's first `count`. Each rank reads within its
@@ -41,7 +42,7 @@ impl<'a> Sampler<'a> {
         width: usize,
         convert: impl Fn(&Tile, &[usize]) -> Result<(Array2<T>, Vec<usize>)>,
     ) -> Result<Sample<T>> {
-        let count = count.min(self.input.rows());
+        let count = count.min(self.source.rows());
         let (wanted, positions): (Vec<_>, Vec<_>) = self.own_rows(comm, count).into_iter().unzip();
         let own = comm.share(count);
         let (mut values, mut origin) = (zeroed_vec(own.len() * width), vec![None; own.len()]);
@@ -84,7 +85,7 @@ impl<'a> Sampler<'a> {
     /// The rows of this rank's hyperslab among the order's first `count`, rising, each with its
     /// position in the order.
     fn own_rows(&self, comm: &Comm, count: usize) -> Vec<(usize, usize)> {
-        let own = comm.share(self.input.rows());
+        let own = comm.share(self.source.rows());
         if count >= own.len() {
             let placed = own.map(|row| (row, self.order.position_of(row)));
             return placed.filter(|&(_, position)| position < count).collect();
@@ -101,27 +102,31 @@ impl<'a> Sampler<'a> {
         mut wanted: &[usize],
         mut take: impl FnMut(&Tile, &[usize]) -> Result<()>,
     ) -> Result<()> {
-        let gap = GAP_VALUES / self.input.columns() + 1;
+        let gap = GAP_VALUES / self.source.columns() + 1;
         while let Some(&first) = wanted.first() {
             let end =
-                self.input.tiles(first..self.input.rows()).next().expect("the row exists").end;
+                self.source.tiles(first..self.source.rows()).next().expect("the row exists").end;
             let run =
                 1 + wanted.windows(2).take_while(|w| w[1] < end && w[1] - w[0] <= gap).count();
             let rows = wanted.split_off(..run).expect("counted");
-            take(&self.input.pick(rows)?, rows)?;
+            take(&self.source.pick(rows)?, rows)?;
         }
         Ok(())
     }
 }
 
 /// The keys of a side column at the given rows.
-pub fn read_keys(input: &Input, side: Side, rows: impl Iterator<Item = usize>) -> Result<Vec<i64>> {
+pub fn read_keys(
+    source: &dyn Source,
+    side: Side,
+    rows: impl Iterator<Item = usize>,
+) -> Result<Vec<i64>> {
     let mut wanted: Vec<(usize, usize)> = rows.zip(0..).collect();
     wanted.sort_unstable();
     let (mut keys, mut wanted) = (vec![0; wanted.len()], wanted.into_iter().peekable());
     while let Some(&(first, _)) = wanted.peek() {
-        let span = input.tiles(first..input.rows()).next().expect("the row exists");
-        let cells = input.read_side(side, span.clone())?;
+        let span = source.tiles(first..source.rows()).next().expect("the row exists");
+        let cells = source.read_side(side, span.clone())?;
         let found = cells.keys();
         while let Some((row, place)) = wanted.next_if(|pair| span.contains(&pair.0)) {
             keys[place] = found[row - first];

@@ -1,9 +1,9 @@
 //! What a run reports: on stdout, and as JSON in the result's `summary` attribute.
 
-use crate::consensus::Candidate;
 use crate::member::MemberReport;
 use crate::metrics::Scores;
 use crate::timing::PhaseTime;
+use crate::tree::Candidate;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 

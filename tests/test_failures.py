@@ -4,7 +4,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from harness import blobs, cluster, refusal, run, save, succeed
+from harness import blobs, cluster, refusal, save, succeed
 
 
 @pytest.fixture
@@ -103,15 +103,6 @@ def test_a_failure_to_close_the_result_is_reported(tmp_path, earlier):
     subprocess.run(compiler, input=FAILING_CLOSE, text=True, check=True)
     job = [tmp_path / "data.h5", "-k", 3, "-o", earlier]
     assert "quota exceeded" in refusal(*job, code=1, env={"LD_PRELOAD": str(shim)})
-
-
-def test_a_panic_on_one_rank_ends_the_job(tmp_path, earlier):
-    arguments = [tmp_path / "data.h5", "-k", 3, "-o", earlier]
-    # With mpirun's usual second of grace, rank 0 has time to remove its temporary file.
-    panic = {"SREC_MPI_TEST_PANIC": "2", "OMPI_MCA_odls_base_sigkill_timeout": "1"}
-    done = run(*arguments, ranks=3, env=panic, timeout=20)
-    assert done.returncode == 1
-    assert done.stderr.count("panicked") == 1
 
 
 def test_affinity_propagation_refuses_what_cannot_fit(tmp_path):

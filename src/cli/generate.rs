@@ -1,5 +1,6 @@
 //! `generate`: labelled test sets of any size, in constant memory.
 
+use super::print::print;
 use crate::comm::{Comm, share};
 use crate::error::{Result, refuse};
 use crate::io::output::{Draft, RowWriter, Store};
@@ -79,7 +80,7 @@ impl Generate {
         }
         writer.finish()?;
         draft.commit()?;
-        super::print(format!(
+        print(format!(
             "wrote {rows} rows x {columns} columns in {classes} classes to {}",
             self.output.display()
         ))

@@ -1,19 +1,20 @@
 //! The command line.
 
 mod generate;
+mod print;
 mod score;
 
 use crate::comm::{Comm, launch};
 use crate::config::{self, Config};
-use crate::error::{Context, Error, Result, refuse};
-use crate::pipeline;
+use crate::error::{Error, Result, refuse};
+use crate::job;
 use crate::report::Report;
 use crate::summary::Summary;
 use crate::timing::Clock;
 use clap::{Args, CommandFactory, Parser, Subcommand};
+use print::{print, print_either};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use toml::{Table, Value};
 
@@ -131,7 +132,7 @@ impl Arguments {
         match self.command {
             None => {
                 let config = comm.agree(self.job.config())?;
-                self.job.options.show(comm, |clock| pipeline::run(comm, &config, clock))
+                self.job.options.show(comm, |clock| job::run(comm, &config, clock))
             }
             Some(Command::Predict { result, files, options }) => {
                 let applies = |key: &str| {
@@ -145,10 +146,10 @@ impl Arguments {
                     );
                 }
                 let config = comm.agree(options.config(&files, Vec::new()))?;
-                options.show(comm, |clock| pipeline::predict(comm, &result, &config, clock))
+                options.show(comm, |clock| job::predict(comm, &result, &config, clock))
             }
             Some(Command::Check { job, ranks }) => {
-                let forecast = pipeline::check(comm, &comm.agree(job.config())?, ranks as usize)?;
+                let forecast = job::check(comm, &comm.agree(job.config())?, ranks as usize)?;
                 comm.on_root(|| print_either(&forecast, job.options.json))
             }
             Some(Command::Init) => comm.on_root(|| print(include_str!("template.toml").trim_end())),
@@ -236,13 +237,4 @@ fn suggest_mpirun() {
             "running on one core; to use all {cores}, start with: mpirun -n {cores} srec-mpi ..."
         );
     }
-}
-
-fn print_either(value: &(impl serde::Serialize + std::fmt::Display), json: bool) -> Result<()> {
-    if json { print(serde_json::to_string(value).expect("plain data")) } else { print(value) }
-}
-
-/// Unlike `println!`, this does not panic on a closed pipe.
-fn print(text: impl std::fmt::Display) -> Result<()> {
-    writeln!(std::io::stdout(), "{text}").or_failure(|| "cannot write to standard output".into())
 }

@@ -1,5 +1,6 @@
 //! `score`: the agreement of two labellings.
 
+use super::print::print_either;
 use crate::comm::Comm;
 use crate::error::{Result, refuse};
 use crate::io::input::{Cells, Column, open_labels};
@@ -42,7 +43,7 @@ impl Score {
         }))?;
         let table = table.gather(comm);
         comm.on_root(|| match table.scores() {
-            Some(scores) => super::print_either(&scores, self.json),
+            Some(scores) => print_either(&scores, self.json),
             None => refuse!("no row has a label in both, so there is nothing to score"),
         })
     }

@@ -1,13 +1,16 @@
 //! Ranks and collectives. Every rank of a [`Comm`] must make the same calls in the same order.
 
+mod exact;
 mod launch;
 mod spread;
 
+pub use exact::ExactSum;
 pub use launch::{launch, library};
 pub use spread::Spread;
 
 use crate::error::{Error, Result};
 use bytemuck::Pod;
+use exact::Exact;
 use mpi::collective::SystemOperation;
 use mpi::topology::{Color, SimpleCommunicator};
 use mpi::traits::*;
@@ -125,8 +128,13 @@ impl Comm {
         part.map_or_else(Self::solo, |part| Self::over(part, false))
     }
 
-    /// Element-wise sum. Floats must hold integers, or the result depends on the rank count.
-    pub fn sum<T: Equivalence + Copy>(&self, values: &mut [T]) {
+    /// Element-wise sum.
+    pub fn sum<T: Exact<Stored: Equivalence>>(&self, values: &mut [T]) {
+        self.reduce(bytemuck::cast_slice_mut::<T, T::Stored>(values), SystemOperation::sum());
+    }
+
+    /// Element-wise sum whose last digits depend on the rank count. No label may rest on it.
+    pub fn sum_roughly(&self, values: &mut [f64]) {
         self.reduce(values, SystemOperation::sum());
     }
 

@@ -1,6 +1,6 @@
 //! From TOML text and `--set` overrides to a [`Config`] whose values are in range.
 
-use super::{Clusters, Config, FitRows, Kind, Method, Pca, Span};
+use super::tables::{Clusters, Config, Kind, Method, Output, Pca, SampleSize, Span};
 use crate::error::{Context, Error, Result, refuse};
 use crate::preprocess::Transform;
 use std::path::Path;
@@ -68,7 +68,7 @@ impl Config {
         within("cluster.blocks", cluster.blocks.as_slice(), 1 << 30)?;
         within("cluster.overcut", cluster.overcut.as_slice(), 16)?;
         within("cluster.max_iterations", cluster.max_iterations.as_slice(), 100_000)?;
-        if let Some(FitRows::Count(count)) = cluster.fit_rows {
+        if let Some(SampleSize::Count(count)) = cluster.fit_rows {
             within("cluster.fit_rows", &[count], 1 << 40)?;
         }
         if let Some(Pca::Components(count)) = self.preprocess.pca {
@@ -168,7 +168,7 @@ pub fn read_table(path: &Path) -> Result<Table> {
         .or_input(|| format!("cannot read {} as UTF-8 text", path.display()))?;
     let mut table = parse(&text, &path.display().to_string())?;
     if table.get("output").and_then(|output| output.get("path")).is_none() {
-        set(&mut table, "output.path", super::Output::default().path.display().to_string().into())?;
+        set(&mut table, "output.path", Output::default().path.display().to_string().into())?;
     }
     for (section, key) in [("input", "path"), ("output", "path"), ("output", "report")] {
         let values = match table.get_mut(section).and_then(|section| section.get_mut(key)) {

@@ -1,6 +1,6 @@
 //! The matrix B of the papers, with a fixed number of entries in each row, and its products.
 
-use crate::comm::Comm;
+use crate::comm::{Comm, ExactSum};
 use crate::linalg::Sparse;
 use crate::matrix::RowSlices;
 use crate::search::group_by_key;
@@ -53,8 +53,8 @@ impl Bipartite {
 
     /// Collective. On the root, adds how strongly each pair of a cut's parts is linked by a step
     /// from a row to a column and back. `labels` is rows × cuts, and `links` is cuts × parts ×
-    /// parts. The amounts are whole numbers, so they sum exactly.
-    pub fn add_links(&self, comm: &Comm, labels: &ArrayRef2<u32>, links: &mut Array3<f64>) {
+    /// parts.
+    pub fn add_links(&self, comm: &Comm, labels: &ArrayRef2<u32>, links: &mut Array3<ExactSum>) {
         let (cuts, parts, _) = links.dim();
         let steps = self.weight.mapv(|weight| (weight * 65536.0) as u32);
         let own = Side { column: &self.column, steps: Some(&steps), columns: self.columns };
@@ -68,13 +68,18 @@ impl Bipartite {
             for of_cut in entries.chunk_by(|a, b| a.0 == b.0) {
                 let total: f64 = of_cut.iter().map(|entry| entry.2).sum();
                 for &(cut, a, from) in of_cut {
-                    of_cut
-                        .iter()
-                        .for_each(|&(_, b, to)| links[[cut, a, b]] += (from * to / total).round());
+                    of_cut.iter().for_each(|&(_, b, to)| {
+                        links[[cut, a, b]].add((from * to / total).round())
+                    });
                 }
             }
         }
     }
+}
+
+/// Each column's total link weight.
+pub(super) fn degrees(affinity: &Sparse<f64>) -> Vec<f64> {
+    affinity.outer_iterator().map(|row| row.data().iter().sum()).collect()
 }
 
 /// Collective. Gives each (column, row's label) pair that occurs a column of its own.

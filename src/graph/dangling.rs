@@ -1,7 +1,7 @@
 //! Clumps of outliers that a graph barely holds on to. Each would take an eigenvector, and so a
 //! cluster, of its own.
 
-use super::Bipartite;
+use super::bipartite::{Bipartite, degrees};
 use crate::comm::Comm;
 use petgraph::unionfind::UnionFind;
 
@@ -18,7 +18,7 @@ impl Bipartite {
         let affinity = self.affinity(comm);
         comm.on_root(|| {
             let affinity = affinity.expect("the root has E");
-            let degree = super::degrees(&affinity);
+            let degree = degrees(&affinity);
             let mut sets = UnionFind::new(self.columns);
             for (&link, (a, b)) in &affinity {
                 if link > FIRM * degree[a as usize].min(degree[b as usize]) {

@@ -1,6 +1,6 @@
 //! Weights from each row to its nearest anchors.
 
-use super::Bipartite;
+use super::bipartite::Bipartite;
 use crate::comm::Comm;
 use crate::linalg::vectorized;
 use crate::matrix::RowSlices;

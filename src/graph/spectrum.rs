@@ -1,8 +1,9 @@
 //! The small eigenproblem of the transfer cut: L v = λ D v on the columns' graph E.
 
-use super::{Bipartite, renumber};
+use super::bipartite::{Bipartite, degrees};
 use crate::comm::Comm;
 use crate::linalg::{Eigenpairs, Sparse, largest_eigenpairs, largest_sparse_eigenpairs};
+use crate::numbering::renumber;
 use crate::rng::Seed;
 use ndarray::{Array1, Array2};
 use petgraph::unionfind::UnionFind;
@@ -30,7 +31,7 @@ impl Spectrum {
 
     fn solve(affinity: &Sparse<f64>, count: usize, tolerance: f64, seed: Seed) -> Self {
         let columns = affinity.rows();
-        let degree = super::degrees(affinity);
+        let degree = degrees(affinity);
         // An unused column would make D singular.
         let used: Vec<usize> = (0..columns).filter(|&column| degree[column] > 0.0).collect();
         let mut sets = UnionFind::new(columns);

@@ -1,6 +1,7 @@
 //! The transfer cut (Li, Wu and Chang 2012): from the columns' eigenvectors to the rows' clusters.
 
-use super::{Bipartite, Spectrum};
+use super::bipartite::Bipartite;
+use super::spectrum::Spectrum;
 use crate::comm::Comm;
 use crate::kmeans::{Effort, Problem, solve_all};
 use crate::linalg::vectorized;

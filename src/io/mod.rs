@@ -2,6 +2,7 @@
 
 pub mod input;
 pub mod output;
+pub mod source;
 
 use std::path::Path;
 

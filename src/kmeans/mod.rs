@@ -6,15 +6,14 @@ mod seeding;
 pub use bisecting::bisect;
 use seeding::plus_plus;
 
-use crate::comm::{Comm, REDUCED_ITEMS};
+use crate::comm::{Comm, ExactSum, REDUCED_ITEMS};
 use crate::linalg::vectorized;
 use crate::matrix::{RowSlices, matrix, squared};
 use crate::rng::Seed;
 use crate::search::{Neighbors, Queries, Search, group_by_key};
 use ndarray::{Array2, ArrayRef2};
 
-/// Offsets from a centre are rounded to this many steps of the cluster's radius. Sums of whole
-/// steps are exact in f64, so they do not depend on how rows are dealt to ranks.
+/// Offsets from a centre are rounded to this many steps of the cluster's radius.
 const STEPS: f32 = (1 << 21) as f32;
 
 /// This rank's part of the points to cluster.
@@ -83,7 +82,7 @@ pub fn solve_all(comm: &Comm, problems: &[Problem], seed: Seed) -> Vec<Array2<f3
         let points = Points::new(&Search::Exhaustive, points, weights);
         let centres = points.refine(
             &Comm::solo(),
-            plus_plus(&points, k, seed.index(start)),
+            plus_plus(points.queries.rows, weights, k, seed.index(start)),
             effort.iterations,
         );
         (if effort.restarts > 1 { points.error(&centres) } else { 0.0 }, centres)
@@ -118,7 +117,7 @@ pub fn recentre(
     let blocks = centres.as_slice_mut().expect("row-major").chunks_mut(width << block);
     for ((centres, step), range) in blocks.zip(step.chunks(1 << block)).zip(ranges) {
         // The last column is the cluster's weight.
-        let mut sums = vec![0.0; step.len() * (width + 1)];
+        let mut sums = vec![ExactSum::ZERO; step.len() * (width + 1)];
         let (values, index) = (rows.flat(), nearest.index.flat());
         vectorized(
             #[inline(always)]
@@ -131,9 +130,9 @@ pub fn recentre(
                         (&values[row * width..][..width], &centres[centre * width..]);
                     let scale = 1.0 / step[centre];
                     for ((sum, value), old) in sums.iter_mut().zip(values).zip(old) {
-                        *sum += weight * f64::from(((value - old) * scale).round_ties_even());
+                        sum.add_times((value - old) * scale, weight);
                     }
-                    sums[width] += weight;
+                    sums[width].add(weight);
                 }
             },
         );
@@ -141,8 +140,11 @@ pub fn recentre(
         for ((centre, sums), &step) in
             centres.chunks_mut(width).zip(sums.chunks(width + 1)).zip(step)
         {
-            let scale = f64::from(step) / sums[width].max(1.0);
-            centre.iter_mut().zip(sums).for_each(|(value, sum)| *value += (sum * scale) as f32);
+            let scale = f64::from(step) / sums[width].steps().max(1.0);
+            centre
+                .iter_mut()
+                .zip(sums)
+                .for_each(|(value, sum)| *value += (sum.steps() * scale) as f32);
         }
     }
 }
@@ -190,7 +192,6 @@ mod tests {
     #[test]
     fn equal_points_give_fewer_centres() {
         let rows = Array2::from_shape_fn((50, 2), |(row, _)| (row % 2) as f32);
-        let points = Points::new(&Search::Exhaustive, &rows, None);
-        assert_eq!(plus_plus(&points, 5, Seed(0)).nrows(), 2);
+        assert_eq!(plus_plus(&rows, None, 5, Seed(0)).nrows(), 2);
     }
 }

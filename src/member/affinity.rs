@@ -1,6 +1,6 @@
 //! Affinity propagation (Frey and Dueck 2007), with its three matrices split by rows over the ranks.
 
-use crate::comm::{Comm, block_share, nth_smallest};
+use crate::comm::{Comm, ExactSum, block_share, nth_smallest};
 use crate::kmeans::{Points, bisect};
 use crate::linalg::vectorized;
 use crate::matrix::{RowSlices, arg_max};
@@ -154,7 +154,10 @@ impl Messages {
             let (received, own) = sums.split_at(count);
             found.evidence.clear();
             for point in 0..count {
-                let (received, own) = ((received[point] * step) as f32, own[point] as f32);
+                let (received, own) = (
+                    (received[point].steps() * step) as f32,
+                    f32::from_bits(own[point].steps() as u32),
+                );
                 let availability = &mut columns.own_availability[point];
                 *availability = damp(*availability, received, settings.damping);
                 columns.total[point] = received + own;
@@ -174,12 +177,13 @@ impl Messages {
     }
 
     /// Finishes the last iteration's availabilities and makes the new responsibilities, in one
-    /// trip through memory. Returns each column's positive sum in `step`s, then the diagonal.
+    /// trip through memory. Returns each column's positive sum in `step`s, then the bits of
+    /// the diagonal, which one rank alone supplies.
     #[inline(always)]
-    fn sweep(&mut self, columns: &Columns, damping: f32, step: f64) -> Vec<f64> {
+    fn sweep(&mut self, columns: &Columns, damping: f32, step: f64) -> Vec<ExactSum> {
         let count = self.similarity.ncols();
         let (mut sums, mut block, mut both) =
-            (vec![0.0; 2 * count], vec![0.0_f32; count], vec![0.0; count]);
+            (vec![ExactSum::ZERO; 2 * count], vec![0.0_f32; count], vec![0.0; count]);
         let last = self.first + self.similarity.nrows();
         let rows = self
             .similarity
@@ -201,10 +205,11 @@ impl Messages {
 
             let without_own = block[point];
             block.iter_mut().zip(&*r).for_each(|(sum, r)| *sum += r.max(0.0));
-            (block[point], sums[count + point]) = (without_own, f64::from(r[point]));
+            block[point] = without_own;
+            sums[count + point].add(r[point].to_bits().into());
             if (point + 1).is_multiple_of(BLOCK) || point + 1 == last {
                 for (sum, block) in sums.iter_mut().zip(&mut block) {
-                    *sum += (f64::from(std::mem::take(block)) * step.recip()).round_ties_even();
+                    sum.add(f64::from(std::mem::take(block)) * step.recip());
                 }
             }
         }

@@ -1,35 +1,24 @@
 //! Base clusterers. Each runs on a group of ranks that holds all the fit rows.
 
 mod affinity;
-mod anchors;
+mod graphs;
 mod spectral;
 
 pub use affinity::{Affinity, Exemplars};
-pub use anchors::{Anchors, Selection};
+pub use graphs::Graphs;
 pub use spectral::Spectral;
 
-use crate::comm::Comm;
+use crate::data::Data;
 use crate::graph::{Bipartite, Cut, Spectrum};
 use crate::kmeans::{Effort, Points, Problem};
 use crate::linalg::sparse::block_width;
 use crate::rng::Seed;
-use crate::sampling::FitRows;
-use crate::search::{Groups, Queries, Search};
+use crate::search::Search;
 use ndarray::Array2;
 use serde::{Deserialize, Serialize};
-use std::cell::OnceCell;
-use std::rc::Rc;
 
 /// A member's eigenvectors may be rough: its errors differ from the others', and average out.
 const MEMBER_TOLERANCE: f64 = 0.05;
-
-/// The fit rows as one group of ranks holds them.
-pub struct Data<'a> {
-    pub comm: &'a Comm,
-    pub fit: &'a FitRows,
-    pub search: &'a Search,
-    groups: OnceCell<Rc<Groups>>,
-}
 
 #[derive(Debug, Clone)]
 pub enum Clusterer {
@@ -71,63 +60,38 @@ pub struct Partition {
     pub report: MemberReport,
 }
 
-impl<'a> Data<'a> {
-    pub fn new(comm: &'a Comm, fit: &'a FitRows, search: &'a Search) -> Self {
-        Self { comm, fit, search, groups: OnceCell::new() }
-    }
+/// Collective. k-means centres: the best of several starts on a block, refined on all rows.
+pub fn kmeans(data: &Data, k: usize, effort: Effort, seed: Seed) -> Array2<f32> {
+    let block = data.fit.rows.replicate(data.comm, 0..(64 * k).max(8192));
+    let search = Search::exact(block.ncols());
+    let centres = Problem { points: &block, weights: None, k, effort }.solve(data.comm, seed);
+    Points::new(&search, &data.fit.rows.local, None).refine(data.comm, centres, effort.iterations)
+}
 
-    /// This rank's rows, grouped for searching once for all members.
-    pub fn queries(&self) -> Queries<'a> {
-        let rows = &self.fit.rows.local;
-        Queries { rows, groups: self.groups.get_or_init(|| self.search.group(rows).into()).clone() }
+/// Collective. Affinity propagation on the first distinct fit rows, which are a random sample.
+pub fn propagate(data: &Data, settings: &Affinity, k: Option<usize>) -> (Exemplars, MemberReport) {
+    let Data { comm, fit, .. } = data;
+    let points = fit.rows.replicate(comm, 0..settings.points);
+    let copies = Search::exact(points.ncols()).nearest(
+        &fit.rows.local_part(fit.distinct..usize::MAX),
+        &points,
+        1,
+    );
+    let mut counts = vec![0_u32; points.nrows()];
+    for (&point, &squared) in copies.index.iter().zip(&copies.squared) {
+        counts[point as usize] += u32::from(squared == 0.0);
     }
-
-    /// Each of this rank's rows' nearest centre, exactly.
-    pub fn assign(&self, centres: &Array2<f32>) -> Vec<u32> {
-        Search::exact(centres.ncols())
-            .nearest(&self.fit.rows.local, centres, 1)
-            .index
-            .into_raw_vec_and_offset()
-            .0
-    }
-
-    /// Collective. k-means centres: the best of several starts on a block, refined on all rows.
-    pub fn kmeans(&self, k: usize, effort: Effort, seed: Seed) -> Array2<f32> {
-        let block = self.fit.rows.replicate(self.comm, 0..(64 * k).max(8192));
-        let search = Search::exact(block.ncols());
-        let centres = Problem { points: &block, weights: None, k, effort }.solve(self.comm, seed);
-        Points::new(&search, &self.fit.rows.local, None).refine(
-            self.comm,
-            centres,
-            effort.iterations,
-        )
-    }
-
-    /// Collective. Affinity propagation on the first distinct fit rows, which are a random sample.
-    pub fn propagate(&self, settings: &Affinity, k: Option<usize>) -> (Exemplars, MemberReport) {
-        let Self { comm, fit, .. } = self;
-        let points = fit.rows.replicate(comm, 0..settings.points);
-        let copies = Search::exact(points.ncols()).nearest(
-            &fit.rows.local_part(fit.distinct..usize::MAX),
-            &points,
-            1,
-        );
-        let mut counts = vec![0_u32; points.nrows()];
-        for (&point, &squared) in copies.index.iter().zip(&copies.squared) {
-            counts[point as usize] += u32::from(squared == 0.0);
-        }
-        comm.sum(&mut counts);
-        let weights: Vec<f32> = counts.into_iter().map(|copies| 1.0 + copies as f32).collect();
-        let found = settings.run(comm, &points, &weights, k);
-        let report = MemberReport {
-            k: found.chosen.len(),
-            anchors: Some(points.nrows()),
-            iterations: Some(found.iterations),
-            converged: Some(found.converged),
-            ..MemberReport::default()
-        };
-        (found, report)
-    }
+    comm.sum(&mut counts);
+    let weights: Vec<f32> = counts.into_iter().map(|copies| 1.0 + copies as f32).collect();
+    let found = settings.run(comm, &points, &weights, k);
+    let report = MemberReport {
+        k: found.chosen.len(),
+        anchors: Some(points.nrows()),
+        iterations: Some(found.iterations),
+        converged: Some(found.converged),
+        ..MemberReport::default()
+    };
+    (found, report)
 }
 
 impl Member {
@@ -154,12 +118,12 @@ impl Member {
         let k = || self.k.expect("the plan gives this member a k");
         match &self.clusterer {
             Clusterer::Kmeans => {
-                let centres = data.kmeans(k(), effort, seed);
+                let centres = kmeans(data, k(), effort, seed);
                 let report = MemberReport { k: centres.nrows(), ..MemberReport::default() };
                 around(centres, report)
             }
             Clusterer::Affinity(settings) => {
-                let (found, report) = data.propagate(settings, self.k);
+                let (found, report) = propagate(data, settings, self.k);
                 around(data.fit.rows.replicate_rows(data.comm, &found.chosen), report)
             }
             Clusterer::Spectral(settings) => {

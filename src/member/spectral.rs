@@ -1,8 +1,8 @@
 //! Spectral clustering on an anchor graph: SRC with one layer of anchors, FCAPBK with several.
 
-use super::{Anchors, Data};
 use crate::comm::Comm;
-use crate::graph::{Bipartite, Embedding, Kernel};
+use crate::data::Data;
+use crate::graph::{Anchors, Bipartite, Embedding, Kernel};
 use crate::kmeans::{Points, bisect};
 use crate::matrix::RowSlices;
 use crate::rng::Seed;

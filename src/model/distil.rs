@@ -1,13 +1,14 @@
 //! From the fit rows' clusters to one anchor set, so that labelling takes one search, not one
 //! per member. Each anchor is the mean of fit rows that share a seed and a cluster.
 
-use super::{Labeller, Level, Voters};
+use super::labeller::Labeller;
+use super::voters::{Level, Voters};
 use crate::consensus::{Thresholds, align};
+use crate::data::Data;
 use crate::graph::cross_counts;
 use crate::kmeans::{means, recentre};
 use crate::linalg::Sparse;
 use crate::matrix::{RowSlices, matrix, side_by_side};
-use crate::member::Data;
 use crate::search::Search;
 use ndarray::{Array2, s};
 

@@ -1,7 +1,7 @@
 //! Labelling prepared rows by the vote of their nearest anchors.
 
 use super::settled::{OPEN, Settled};
-use super::{Level, Voters};
+use super::voters::{Level, Voters};
 use crate::comm::Comm;
 use crate::matrix::{RowSlices, arg_max};
 use crate::search::Index;

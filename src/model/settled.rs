@@ -1,6 +1,6 @@
 //! A shortcut for few columns: a grid of cells in which the vote is proven, with no search.
 
-use super::Voters;
+use super::voters::Voters;
 use crate::comm::Comm;
 use crate::linalg::vectorized;
 use crate::matrix::RowSlices;

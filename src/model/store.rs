@@ -1,6 +1,6 @@
 //! The model's form under `/model` in a result file.
 
-use super::{Level, Model, Voters};
+use super::voters::{Level, Model, Voters};
 use crate::consensus::Thresholds;
 use crate::error::{Result, refuse};
 use crate::io::output::Store;

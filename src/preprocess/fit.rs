@@ -1,9 +1,10 @@
 //! Fitting the preparation on samples, by statistics that one wild row cannot move.
 
-use super::{Preparation, RowSteps, length, principal_axes};
+use super::pca::principal_axes;
+use super::preparation::{Preparation, RowSteps, length};
 use crate::comm::{Comm, Spread, nth_smallest, share};
 use crate::error::{Result, refuse};
-use crate::io::input::Input;
+use crate::io::source::Source;
 use crate::matrix::{RowSlices, matrix, median};
 use crate::rng::Seed;
 use crate::sampling::{Sample, Sampler};
@@ -28,22 +29,22 @@ impl Preparation {
     /// Collective. Also returns the share of rows that are usable, as far as the sample shows.
     pub fn fit(
         comm: &Comm,
-        input: &Input,
+        source: &dyn Source,
         sampler: &Sampler,
         settings: &PreprocessSettings,
         seed: Seed,
     ) -> Result<(Self, f64)> {
-        let (steps, columns) = (settings.steps, input.columns());
+        let (steps, columns) = (settings.steps, source.columns());
         let wanted = ((1 << 18) / columns).clamp(32, 1024);
-        let mut drawn = wanted.min(input.rows());
+        let mut drawn = wanted.min(source.rows());
         let sample = loop {
             let sample = sampler
-                .draw(comm, drawn, columns, |tile, rows| steps.apply(input, tile, |at| rows[at]))?
+                .draw(comm, drawn, columns, |tile, rows| steps.apply(source, tile, |at| rows[at]))?
                 .rows;
-            if 2 * sample.total >= wanted || drawn == input.rows() {
+            if 2 * sample.total >= wanted || drawn == source.rows() {
                 break sample;
             }
-            drawn = (drawn * 8).min(input.rows());
+            drawn = (drawn * 8).min(source.rows());
         };
         if sample.total == 0 {
             refuse!(
@@ -57,7 +58,7 @@ impl Preparation {
 
         if settings.standardize || settings.pca.is_some() {
             let count = (sample_rows(columns) as f64 / usable) as usize;
-            let mut rows = preparation.draw(comm, input, sampler, count)?.rows;
+            let mut rows = preparation.draw(comm, source, sampler, count)?.rows;
             if settings.standardize {
                 let factors = inverse_deviations(comm, &rows);
                 preparation
@@ -72,7 +73,7 @@ impl Preparation {
                 settings.pca.map(|count| principal_axes(comm, rows, count, seed));
         }
         if preparation.projection.is_some() {
-            let preparer = preparation.preparer(input);
+            let preparer = preparation.preparer(source);
             let dropped = sampler
                 .draw(comm, drawn, 1, |tile, rows| {
                     let prepared = preparer.prepare(tile, |at| rows[at])?;
@@ -89,11 +90,11 @@ impl Preparation {
     pub fn draw(
         &self,
         comm: &Comm,
-        input: &Input,
+        source: &dyn Source,
         sampler: &Sampler,
         count: usize,
     ) -> Result<Sample<f32>> {
-        let preparer = self.preparer(input);
+        let preparer = self.preparer(source);
         sampler.draw(comm, count, self.width(), |tile, rows| {
             let prepared = preparer.prepare(tile, |at| rows[at])?;
             let places = prepared.places();

@@ -1,7 +1,7 @@
 //! Principal axes by randomized subspace iteration (Halko, Martinsson and Tropp 2011),
 //! whose cost is linear in the number of columns.
 
-use crate::comm::{Comm, Spread, block_share};
+use crate::comm::{Comm, ExactSum, Spread, block_share};
 use crate::linalg::{Padded, largest_eigenpairs, orthonormalize, vectorized};
 use crate::matrix::{RowSlices, matrix, median};
 use crate::rng::Seed;
@@ -30,20 +30,20 @@ pub fn principal_axes(comm: &Comm, rows: Spread<f32>, count: usize, seed: Seed) 
     }
     let sum =
         |local: &Array2<f32>, width, term: &dyn Fn(ndarray::ArrayView2<f32>) -> Array2<f32>| {
-            let mut sums = vec![0.0; columns * width];
+            let mut sums = vec![ExactSum::ZERO; columns * width];
             for block in local.axis_chunks_iter(Axis(0), BLOCK) {
                 let term = term(block);
                 vectorized(
                     #[inline(always)]
                     || {
                         for (sum, &value) in sums.iter_mut().zip(term.flat()) {
-                            *sum += (f64::from(value) * STEPS).trunc();
+                            sum.add((f64::from(value) * STEPS).trunc());
                         }
                     },
                 );
             }
             comm.sum(&mut sums);
-            matrix(sums, width).mapv(|sum| (sum / STEPS / total as f64) as f32)
+            matrix(sums, width).mapv(|sum| (sum.steps() / STEPS / total as f64) as f32)
         };
     let mean: Array1<f32> =
         sum(&local, 1, &|block| block.sum_axis(Axis(0)).insert_axis(Axis(1))).remove_axis(Axis(1));

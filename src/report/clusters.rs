@@ -1,8 +1,9 @@
 //! The clusters themselves: their sizes, their profiles, and how they match the true classes.
 
 use super::charts::{self, Bar};
+use super::colors;
 use super::heatmap::heatmap;
-use super::{Width, colors, panel};
+use super::panel::{Width, panel};
 use crate::error::Result;
 use crate::io::output::Store;
 use crate::summary::{LevelSummary, Summary};

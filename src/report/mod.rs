@@ -4,6 +4,7 @@ mod charts;
 mod clusters;
 mod colors;
 mod heatmap;
+mod panel;
 mod rows;
 mod run;
 
@@ -93,15 +94,4 @@ fn headline(summary: &Summary) -> Markup {
             @for (name, value) in facts { @if let Some(value) = value { li { b { (value) } (name) } } }
         }
     }
-}
-
-/// How much of the page's width a panel takes.
-#[derive(Clone, Copy, PartialEq)]
-enum Width {
-    Half,
-    Full,
-}
-
-fn panel(width: Width, title: &str, caption: &str, content: Markup) -> Markup {
-    html! { section.full[width == Width::Full] { h2 { (title) } p { (caption) } (content) } }
 }

@@ -3,7 +3,7 @@
 use super::charts::{self, Bar, Dot, SCATTER_SIZE};
 use super::colors::{self, CLUSTER_COLORS};
 use super::heatmap::png_url;
-use super::{Width, panel};
+use super::panel::{Width, panel};
 use crate::error::Result;
 use crate::io::output::{Storable, Store};
 use crate::summary::Summary;

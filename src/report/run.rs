@@ -1,7 +1,8 @@
 //! How the result came about: the evidence for k, the members, the time and the settings.
 
 use super::charts::{self, Bar};
-use super::{Width, colors, panel};
+use super::colors;
+use super::panel::{Width, panel};
 use crate::member::MemberReport;
 use crate::summary::{FitSummary, Summary};
 use indicatif::{DecimalBytes, HumanCount};

@@ -3,16 +3,39 @@
 //! Rows lie in the vector lanes, so each distance is summed column by column whatever the tile.
 //! It subtracts before it squares: GEMM's |x|² − 2x·a + |a|² cancels for distant clusters.
 
-use super::Neighbors;
 use super::pack::Pack;
 use crate::matrix::RowSlices;
 use bytemuck::cast_slice;
-use ndarray::ArrayRef2;
+use ndarray::{Array2, ArrayRef2};
 use pulp::{Simd, WithSimd};
 use std::slice::from_ref;
 
 /// Anchors per tile. Twelve sums and their operands fill AVX2's sixteen registers.
 const TILE: usize = 6;
+
+/// Each row's nearest anchors, nearest first. In an exact search, ties go to the lower index.
+pub struct Neighbors {
+    /// rows × count
+    pub index: Array2<u32>,
+    /// rows × count squared distances
+    pub squared: Array2<f32>,
+}
+
+impl Neighbors {
+    pub(super) fn blank(rows: usize, count: usize) -> Self {
+        Self { index: Array2::zeros((rows, count)), squared: Array2::zeros((rows, count)) }
+    }
+}
+
+/// Each row's `count` nearest among all the anchors.
+pub fn scan_all(rows: &ArrayRef2<f32>, anchors: &ArrayRef2<f32>, count: usize) -> Neighbors {
+    let mut found = Neighbors::blank(rows.nrows(), count.min(anchors.nrows()));
+    let [group, shortlist] = &[rows, anchors].map(|all| Vec::from_iter(0..all.nrows() as u32));
+    if !group.is_empty() {
+        pulp::Arch::new().dispatch(Scan { rows, group, anchors, shortlist, found: &mut found });
+    }
+    found
+}
 
 /// Finds the nearest of `shortlist` for the rows in `group`.
 pub struct Scan<'a> {

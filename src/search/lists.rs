@@ -1,7 +1,8 @@
 //! Many columns: inverted lists. An anchor is filed under its several nearest centres and a row
 //! reads one list, which recalls as much as the reverse and keeps each scan one dense tile.
 
-use super::{Search, group_by_key};
+use super::kernel::scan_all;
+use super::keys::group_by_key;
 use crate::comm::Comm;
 use crate::matrix::{RowSlices, matrix};
 use ndarray::{Array2, ArrayRef2};
@@ -15,7 +16,7 @@ pub const FEW_ANCHORS: usize = 3 * SHORTEST;
 const COPIES: usize = 10;
 
 pub fn group(rows: &ArrayRef2<f32>, centres: &ArrayRef2<f32>) -> (Vec<u32>, Vec<Range<usize>>) {
-    let nearest = Search::Exhaustive.nearest(rows, centres, 1);
+    let nearest = scan_all(rows, centres, 1);
     group_by_key(nearest.index.flat(), centres.nrows())
 }
 
@@ -26,8 +27,7 @@ pub fn homes(
     centres: &ArrayRef2<f32>,
     copies: usize,
 ) -> Array2<u32> {
-    let own =
-        Search::Exhaustive.nearest(&anchors.part(comm.share(anchors.nrows())), centres, copies);
+    let own = scan_all(&anchors.part(comm.share(anchors.nrows())), centres, copies);
     matrix(comm.all_gather(own.index.flat()), own.index.ncols())
 }
 
@@ -47,7 +47,7 @@ pub fn fill(
     }
     let least = (4 * count).min(anchors.nrows());
     let short: Vec<usize> = (0..lists.len()).filter(|&list| lists[list].len() < least).collect();
-    let extra = Search::Exhaustive.nearest(&centres.pick(short.iter().copied()), anchors, least);
+    let extra = scan_all(&centres.pick(short.iter().copied()), anchors, least);
     for (&list, extra) in short.iter().zip(extra.index.each()) {
         lists[list].extend(extra);
         lists[list].sort_unstable();

@@ -2,10 +2,13 @@
 //! kernel scans it. A row's answer never depends on which other rows are searched with it.
 
 mod kernel;
+mod keys;
 mod leaves;
 mod lists;
 mod pack;
 
+pub use kernel::Neighbors;
+pub use keys::group_by_key;
 pub use leaves::{Bounds, MAX_TREE_COLUMNS};
 
 use crate::comm::Comm;
@@ -23,14 +26,6 @@ pub enum Search {
     Leaves,
     /// Inverted lists around these centres. Approximate; for many columns.
     Lists(ndarray::ArcArray2<f32>),
-}
-
-/// Each row's nearest anchors, nearest first. In an exact search, ties go to the lower index.
-pub struct Neighbors {
-    /// rows × count
-    pub index: Array2<u32>,
-    /// rows × count squared distances
-    pub squared: Array2<f32>,
 }
 
 impl Search {
@@ -136,8 +131,7 @@ impl Queries<'_> {
 
     fn search_with(&self, arch: pulp::Arch, index: &Index) -> Neighbors {
         let (Groups { order, ranges, bounds, .. }, anchors) = (&*self.groups, index.anchors);
-        let shape = (order.len(), index.count);
-        let mut found = Neighbors { index: Array2::zeros(shape), squared: Array2::zeros(shape) };
+        let mut found = Neighbors::blank(order.len(), index.count);
         for (number, range) in ranges.iter().enumerate().filter(|(_, range)| !range.is_empty()) {
             let shortlist = match &index.shortlists {
                 Shortlists::All(all) => all,
@@ -158,24 +152,6 @@ pub fn distances(rows: &ArrayRef2<f32>, anchors: &ArrayRef2<f32>) -> Array2<f32>
     let mut table = Array2::zeros((anchors.nrows(), rows.nrows()));
     pulp::Arch::new().dispatch(kernel::Table { rows, anchors, table: &mut table });
     table
-}
-
-/// Sorts items by their key, which is below `keys`. Returns the items and each key's range.
-pub fn group_by_key(key_of: &[u32], keys: usize) -> (Vec<u32>, Vec<Range<usize>>) {
-    let mut counts = vec![0; keys];
-    key_of.iter().for_each(|&key| counts[key as usize] += 1);
-    let mut start = 0;
-    let empty_range = |count: usize| {
-        start += count;
-        start - count..start - count
-    };
-    let mut groups: Vec<_> = counts.into_iter().map(empty_range).collect();
-    let mut order = vec![0; key_of.len()];
-    for (item, &key) in key_of.iter().enumerate() {
-        order[groups[key as usize].end] = item as u32;
-        groups[key as usize].end += 1;
-    }
-    (order, groups)
 }
 
 #[cfg(test)]

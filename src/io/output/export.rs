@@ -1,6 +1,8 @@
 //! Labels as .csv, .tsv or .npy, copied from the result that is written beside them.
 
-use super::{Draft, Slot, Store};
+use super::draft::Draft;
+use super::rows::Slot;
+use super::store::Store;
 use crate::error::{Context, Result};
 use crate::io::input::{Input, Side, plain_integer};
 use npyz::WriterBuilder;

@@ -1,6 +1,7 @@
 //! Named arrays and JSON in a result file.
 
-use super::{BLOCK_ROWS, Slot};
+use super::draft::write_failed;
+use super::rows::{BLOCK_ROWS, Slot};
 use crate::error::{Context, Error, Result, refuse};
 use hdf5::dataset::{AllocTime, FillTime};
 use hdf5::types::VarLenUnicode;
@@ -27,7 +28,7 @@ fn text(value: &str) -> VarLenUnicode {
 fn write_error(name: &Path, cause: &hdf5::Error) -> Error {
     let cause = cause.to_string();
     let reason = cause.split("error message = '").nth(1).and_then(|rest| rest.split('\'').next());
-    Error::Failure(format!("{}: {}", super::write_failed(name), reason.unwrap_or(&cause)))
+    Error::Failure(format!("{}: {}", write_failed(name), reason.unwrap_or(&cause)))
 }
 
 impl Store {

@@ -1,13 +1,35 @@
 //! The checked settings of one fit, down to each member.
 
 use super::preset::{Facts, fill};
-use super::{Cluster, Kind, Method, Preset, Span};
+use crate::config::{Cluster, Kind, Method, Preset, Span};
 use crate::consensus::{Thresholds, Weighting};
 use crate::error::{Result, refuse};
-use crate::graph::{Embedding, Kernel, few_rows};
-use crate::member::{Affinity, Anchors, Clusterer, Member, Selection, Spectral};
+use crate::graph::{Anchors, Embedding, Kernel, Selection};
+use crate::member::{Affinity, Clusterer, Member, Spectral};
 use crate::rng::Seed;
+use crate::survey::few_rows;
 use rand::RngExt;
+
+/// How a method gets from its members to clusters.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Route {
+    /// The transfer cut of a consensus.
+    Cut,
+    /// The three-way vote.
+    Vote,
+    /// One member's centres.
+    Centres,
+}
+
+impl Route {
+    pub fn of(cluster: &Cluster) -> Self {
+        match (cluster.cuts(), cluster.is_ensemble()) {
+            (true, _) => Self::Cut,
+            (false, true) => Self::Vote,
+            (false, false) => Self::Centres,
+        }
+    }
+}
 
 pub struct Plan {
     /// The config's table, with the preset's values filled in.
@@ -74,6 +96,11 @@ impl Plan {
             largest_k,
             settings,
         })
+    }
+
+    /// The only member of a run that is no ensemble.
+    pub fn single(&self) -> Option<&Member> {
+        self.members.first().filter(|_| !self.settings.is_ensemble())
     }
 }
 

@@ -1,12 +1,14 @@
 //! From a graph over the fit rows to exactly k clusters, for each k that is wanted.
 
-use super::groups::Graphs;
-use crate::comm::Comm;
-use crate::consensus::{Ensemble, merge};
-use crate::graph::{Bipartite, Cut, Embedding, Spectrum, cross_counts, join_nearest};
+use super::join::join_nearest;
+use super::merge::merge;
+use crate::consensus::Ensemble;
+use crate::data::Data;
+use crate::graph::{Bipartite, Cut, Embedding, Spectrum, cross_counts};
 use crate::kmeans::{Effort, bisect};
 use crate::matrix::{RowSlices, matrix, side_by_side};
-use crate::member::Data;
+use crate::member::Graphs;
+use crate::numbering::number_by_size;
 use crate::rng::Seed;
 use crate::search::Search;
 use ndarray::{Array2, ArrayViewMut2, Axis, s};
@@ -195,18 +197,4 @@ impl Cutter<'_> {
             }
         }
     }
-}
-
-/// Collective. Renumbers the clusters in use by falling size. Returns their old numbers.
-pub fn number_by_size(comm: &Comm, labels: &mut [u32]) -> Vec<usize> {
-    let count = comm.largest(labels.iter().max().map_or(0, |&label| label as usize + 1));
-    let mut sizes = vec![0_usize; count];
-    labels.iter().for_each(|&label| sizes[label as usize] += 1);
-    comm.sum(&mut sizes);
-    let mut order: Vec<usize> = (0..sizes.len()).filter(|&cluster| sizes[cluster] > 0).collect();
-    order.sort_by_key(|&cluster| std::cmp::Reverse(sizes[cluster]));
-    let mut number = vec![0; sizes.len()];
-    order.iter().zip(0..).for_each(|(&old, new)| number[old] = new);
-    labels.iter_mut().for_each(|label| *label = number[*label as usize]);
-    order
 }

@@ -1,7 +1,7 @@
 //! The presets: each unset key gets a value from facts about the data, never about the machine.
 //! docs/methods.md gives the measured effect of each choice.
 
-use super::{Cluster, Config, FitRows, Kind, Method, Pca, Preset, Span};
+use crate::config::{Cluster, Config, Kind, Method, Pca, Preset, SampleSize, Span};
 use crate::consensus::Weighting;
 use crate::preprocess::{PreprocessSettings, RowSteps};
 
@@ -82,8 +82,8 @@ pub fn preprocess_settings(config: &Config, columns: usize) -> PreprocessSetting
 pub fn fit_rows(cluster: &Cluster, width: usize) -> usize {
     let usual = if cluster.preset == Preset::Paper { 250_000 } else { 100_000 };
     match cluster.fit_rows {
-        Some(FitRows::Count(count)) => count,
-        Some(FitRows::All(_)) => usize::MAX,
+        Some(SampleSize::Count(count)) => count,
+        Some(SampleSize::All(_)) => usize::MAX,
         None => {
             usual.min((1 << 26) / width).max(2 * cluster.anchors.map_or(0, |span| span.ends()[1]))
         }

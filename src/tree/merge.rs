@@ -1,6 +1,6 @@
 //! Merging the parts of a fine cut along their links in the anchor graphs.
 
-use crate::graph::renumber;
+use crate::numbering::renumber;
 use ndarray::{Array2, Axis};
 
 /// Joins the most strongly linked parts until `k` are left, or no links.

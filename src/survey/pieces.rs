@@ -1,8 +1,8 @@
 //! Groups of rows with clear space between them, which eigenvectors cannot rank.
 
-use super::renumber;
 use crate::matrix::{RowSlices, median};
-use crate::search::{Search, distances};
+use crate::numbering::renumber;
+use crate::search::distances;
 use ndarray::ArrayRef2;
 use petgraph::unionfind::UnionFind;
 use serde::{Deserialize, Serialize};
@@ -77,39 +77,4 @@ fn distance_to_rows(apart: &[f32], rows: &[usize], enough: usize) -> f32 {
         passed >= enough
     });
     last.unwrap_or(&near[few]).0
-}
-
-/// Single linkage: joins the groups whose points lie nearest until `k` are left.
-/// Every group has a point. Returns each group's new number.
-pub fn join_nearest(
-    points: &ArrayRef2<f32>,
-    group_of: &[u32],
-    groups: usize,
-    k: usize,
-) -> Vec<u32> {
-    let (order, ranges) = crate::search::group_by_key(group_of, groups);
-    // Prim's spanning tree: each outside group's least gap to the tree, and the group at its end.
-    let mut outside: Vec<_> =
-        (0..groups as u32).map(|group| Some((f32::INFINITY, 0, group))).collect();
-    let mut gaps = Vec::new();
-    while let Some(gap) = outside.iter().flatten().copied().min_by(|a, b| a.0.total_cmp(&b.0)) {
-        let added = gap.2;
-        outside[added as usize] = None;
-        gaps.push(gap);
-        let own =
-            points.pick(order[ranges[added as usize].clone()].iter().map(|&point| point as usize));
-        for (&group, &squared) in
-            group_of.iter().zip(&Search::Exhaustive.nearest(points, &own, 1).squared)
-        {
-            if let Some(gap) = outside[group as usize].as_mut().filter(|gap| squared < gap.0) {
-                *gap = (squared, added, group);
-            }
-        }
-    }
-    gaps.sort_by(|a, b| a.0.total_cmp(&b.0));
-    let mut sets = UnionFind::new(groups);
-    gaps.into_iter().filter(|&(_, a, b)| sets.union(a, b)).take(groups - k).for_each(drop);
-    let mut joined = sets.into_labeling();
-    renumber(&mut joined);
-    joined
 }

@@ -1,12 +1,13 @@
 //! The label pass: each rank streams its own rows through the model.
 
-use super::tally::Tally;
+use super::labeller::{Labelled, Labeller};
+use super::voters::Model;
 use crate::comm::{Comm, block_share};
-use crate::error::Result;
-use crate::io::input::{Input, Side, Tile};
+use crate::error::{Result, refuse};
+use crate::io::input::{Side, Tile};
 use crate::io::output::BLOCK_ROWS;
+use crate::io::source::Source;
 use crate::matrix::{RowSlices, matrix};
-use crate::model::{Labelled, Labeller, Model};
 use crate::preprocess::{Preparation, Preparer};
 use crate::timing::Clock;
 use ndarray::Array2;
@@ -34,7 +35,7 @@ pub struct Batch {
 
 impl Batch {
     fn read(
-        input: &Input,
+        source: &dyn Source,
         preparer: &Preparer,
         rows: Range<usize>,
         preparation: &Preparation,
@@ -44,8 +45,8 @@ impl Batch {
         let (mut tiles, mut values, mut dropped) =
             (Vec::new(), Vec::with_capacity(rows.len() * width), Vec::new());
         let mut usable: Option<Vec<usize>> = None;
-        for part in input.tiles(rows.clone()) {
-            let tile = input.read(part.clone())?;
+        for part in source.tiles(rows.clone()) {
+            let tile = source.read(part.clone())?;
             let prepared = preparer.prepare(&tile, |at| part.start + at)?;
             let first = part.start - rows.start;
             match (&prepared.usable, &mut usable) {
@@ -76,13 +77,13 @@ impl Batch {
     /// The usable rows' keys in a side column. `seen` gets each tile's cells.
     pub fn keys(
         &self,
-        input: &Input,
+        source: &dyn Source,
         side: Side,
         mut seen: impl FnMut(&crate::io::input::Cells),
     ) -> Result<Vec<i64>> {
         let mut keys = Vec::with_capacity(self.rows.len());
-        for part in input.tiles(self.rows.clone()) {
-            let cells = input.read_side(side, part)?;
+        for part in source.tiles(self.rows.clone()) {
+            let cells = source.read_side(side, part)?;
             seen(&cells);
             keys.extend_from_slice(&cells.keys());
         }
@@ -109,30 +110,28 @@ impl Batch {
 }
 
 /// Collective. Labels this rank's rows in order, and hands each batch to `take`.
-pub fn label_rows<'a>(
+pub fn label_rows(
     comm: &Comm,
-    input: &'a Input,
-    model: &'a Model,
+    source: &dyn Source,
+    model: &Model,
     flags_far: bool,
     clock: &Clock,
     mut take: impl FnMut(&Batch, &Labelled) -> Result<()>,
-) -> Result<Tally<'a>> {
-    let own = block_share(input.rows(), BLOCK_ROWS, comm.rank(), comm.size());
+) -> Result<()> {
+    let own = block_share(source.rows(), BLOCK_ROWS, comm.rank(), comm.size());
     let (preparer, labeller) =
-        (model.preparation.preparer(input), Labeller::new(comm, &model.voters, input.rows()));
-    let mut tally = Tally::new(input, &model.voters);
+        (model.preparation.preparer(source), Labeller::new(comm, &model.voters, source.rows()));
     let mut label = |rows: Range<usize>| {
-        let batch = Batch::read(input, &preparer, rows, &model.preparation, flags_far)?;
+        let batch = Batch::read(source, &preparer, rows, &model.preparation, flags_far)?;
         let outside = (0..model.voters.levels[0].outside.len())
-            .map(|column| batch.keys(input, Side::MemberLabels(column), |_| ()));
+            .map(|column| batch.keys(source, Side::MemberLabels(column), |_| ()));
         let labelled =
             labeller.label(&batch.prepared, &batch.dropped, &outside.collect::<Result<Vec<_>>>()?);
-        tally.add(&batch, &labelled)?;
         take(&batch, &labelled)
     };
 
-    let batch = batch_rows(input.columns());
-    let per_round = (ROUND_VALUES / (batch * input.columns())).clamp(1, 64);
+    let batch = batch_rows(source.columns());
+    let per_round = (ROUND_VALUES / (batch * source.columns())).clamp(1, 64);
     let mut batches = own.clone().step_by(batch).map(|start| start..own.end.min(start + batch));
     let rounds = comm.largest(batches.len().div_ceil(per_round));
     let mut progress = clock.progress(rounds);
@@ -140,5 +139,25 @@ pub fn label_rows<'a>(
         comm.agree(batches.by_ref().take(per_round).try_for_each(&mut label))?;
         progress.step();
     }
-    Ok(tally)
+    Ok(())
+}
+
+/// Refuses rows whose columns are not those of the fit.
+pub fn check_columns(model: &Model, source: &dyn Source) -> Result<()> {
+    const REMEDY: &str = "choose the same columns, in the same order, with --set input.columns";
+    let fitted = model.preparation.centre.len();
+    if source.columns() != fitted {
+        refuse!(
+            "the model was fitted on {fitted} columns, but the input has {}; {REMEDY}",
+            source.columns()
+        );
+    }
+    let pairs =
+        model.column_names.iter().flatten().zip(source.column_names().into_iter().flatten());
+    match pairs.enumerate().find(|(_, (old, new))| old != new) {
+        Some((at, (old, new))) => {
+            refuse!("column {at} is {new:?} in the input, but was {old:?} in the fit; {REMEDY}")
+        }
+        None => Ok(()),
+    }
 }

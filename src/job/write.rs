@@ -1,45 +1,26 @@
 //! Laying out the result file, and filling it from the label pass.
 
+use super::columns::{Column, columns, folder};
 use super::fringes::Fringes;
-use super::label::{Batch, label_rows};
-use super::tally::Totals;
+use super::tally::{Tally, Totals};
 use crate::comm::Comm;
 use crate::config::Output;
-use crate::error::Result;
+use crate::error::{Result, refuse};
 use crate::io::input::{Cells, Input, Side};
-use crate::io::output::{Draft, Export, RowWriter, Slot, Store, Values};
-use crate::matrix::RowSlices;
-use crate::model::{Labelled, Model, Voters};
+use crate::io::output::{Draft, Export, RowWriter, Slot, Store, share_unfinished};
+use crate::model::{Model, Voters, label_rows};
+use crate::report::Report;
 use crate::summary::{FitSummary, Summary};
 use crate::timing::Clock;
-use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 
-/// An output path that has been checked. Only the root holds the draft.
+/// The output paths, checked before any work starts. Only the root holds the drafts.
 pub struct Destination {
     path: PathBuf,
     draft: Option<Draft>,
     /// The labels in another format, with the path that was asked for.
     export: Option<(Export, PathBuf)>,
-}
-
-/// Where the per-row datasets lie.
-#[derive(Serialize, Deserialize)]
-struct Layout {
-    /// Per level: the labels, then the confidence and region.
-    levels: Vec<(Slot, Option<[Slot; 2]>)>,
-    far: Option<Slot>,
-    embedding: Option<Slot>,
-    member_labels: Option<Slot>,
-}
-
-/// The group that holds a level's datasets.
-fn folder(voters: &Voters, level: usize) -> String {
-    if voters.levels.len() > 1 {
-        format!("levels/{}/", voters.levels[level].k())
-    } else {
-        String::new()
-    }
+    report: Option<Report>,
 }
 
 impl Destination {
@@ -58,7 +39,9 @@ impl Destination {
             Ok((draft, export.map(|export| (export, output.path.clone()))))
         };
         let (draft, export) = comm.agree(comm.is_root().then(claim).transpose())?.unzip();
-        Ok(Self { path, draft, export: export.flatten() })
+        let report = claim_report(comm, output, input)?;
+        share_unfinished(comm);
+        Ok(Self { path, draft, export: export.flatten(), report })
     }
 
     fn draft_path(&self) -> &Path {
@@ -76,13 +59,17 @@ impl Destination {
     ) -> Result<Option<Summary>> {
         clock.phase("label");
         let predicts = fit.is_none();
-        let layout = comm.on_root(|| self.lay_out(input, model, predicts))?;
+        let columns = columns(&model.voters, predicts);
+        let slots = comm.on_root(|| self.lay_out(input, model, &columns))?;
+        let placed = || columns.iter().zip(slots.iter().copied());
         let writer = RowWriter::open(comm, self.draft.as_ref())?;
         let mut fringes =
             comm.agree(model.voters.lists_fringes.then(|| Fringes::new(&self.path)).transpose())?;
-        let tally = label_rows(comm, input, model, predicts, &clock, |batch, labelled| {
+        let mut tally = Tally::new(input, &model.voters);
+        label_rows(comm, input, model, predicts, &clock, |batch, labelled| {
+            tally.add(batch, labelled)?;
             fringes.as_mut().map(|fringes| fringes.add(batch, labelled)).transpose()?;
-            layout.write(&writer, batch, labelled)
+            placed().try_for_each(|(column, slot)| column.write(&writer, slot, batch, labelled))
         })?;
 
         clock.phase("finish");
@@ -104,8 +91,9 @@ impl Destination {
             write_tables(&store, input, &model.voters, &totals, &summary)?;
             let export = self.export.map(|(export, path)| {
                 summary.notes.push(format!("the labels are also in {}", path.display()));
-                let export =
-                    export.write(draft.path(), &store, input, &layout.columns(&model.voters))?;
+                let exported =
+                    Vec::from_iter(placed().filter_map(|(column, slot)| column.exported(slot)));
+                let export = export.write(draft.path(), &store, input, &exported)?;
                 export.flush().map(|()| export)
             });
             let export = export.transpose()?;
@@ -114,91 +102,36 @@ impl Destination {
             store.close()?;
             draft.commit()?;
             export.map(Draft::commit).transpose()?;
+            self.report.map(|report| report.write(&self.path)).transpose()?;
             Ok(summary)
         };
         comm.agree(comm.is_root().then(finish).transpose())
     }
 
-    fn lay_out(&self, input: &Input, model: &Model, predicts: bool) -> Result<Layout> {
-        let (store, shape, voters) =
-            (Store::create(self.draft_path(), &self.path)?, input.shape(), &model.voters);
+    fn lay_out(&self, input: &Input, model: &Model, columns: &[Column]) -> Result<Vec<Slot>> {
+        let store = Store::create(self.draft_path(), &self.path)?;
         model.save(&store)?;
-        let mut levels = Vec::new();
-        for (index, level) in voters.levels.iter().enumerate() {
-            let name = |part| folder(voters, index) + part;
-            let votes = || {
-                Ok([
-                    store.reserve::<f32>(&name("confidence"), &shape, None)?,
-                    store.reserve::<u8>(&name("region"), &shape, None)?,
-                ])
-            };
-            levels.push((
-                store.reserve::<i32>(&name("labels"), &shape, None)?,
-                level.support.is_some().then(votes).transpose()?,
-            ));
-        }
-        let layout = Layout {
-            levels,
-            far: predicts.then(|| store.reserve::<u8>("far", &shape, None)).transpose()?,
-            embedding: voters
-                .embedding
-                .as_ref()
-                .map(|t| store.reserve::<f32>("embedding", &shape, Some(t.ncols())))
-                .transpose()?,
-            member_labels: voters
-                .member_labels
-                .as_ref()
-                .map(|t| store.reserve::<i32>("member_labels", &shape, Some(t.ncols())))
-                .transpose()?,
-        };
-        store.close().map(|()| layout)
+        let slots = columns.iter().map(|column| column.reserve(&store, &input.shape()));
+        let slots = slots.collect::<Result<_>>()?;
+        store.close().map(|()| slots)
     }
 }
 
-impl Layout {
-    /// The named columns of an export.
-    fn columns(&self, voters: &Voters) -> Vec<(String, Values)> {
-        let (labels, votes) = self.levels[0];
-        let mut columns = vec![("labels".into(), Values::Labels(labels))];
-        if let Some([confidence, region]) = votes {
-            columns.push(("confidence".into(), Values::Shares(confidence)));
-            columns.push(("region".into(), Values::Flags(region)));
+/// Collective. Only the root gets the report.
+fn claim_report(comm: &Comm, output: &Output, input: &Input) -> Result<Option<Report>> {
+    let claim = |path: &PathBuf| {
+        if !path.extension().is_some_and(|ending| ending == "html" || ending == "htm")
+            || *path == output.path
+        {
+            refuse!(
+                "output.report is {}; give it a name of its own that ends in .html",
+                path.display()
+            );
         }
-        columns.extend(self.far.map(|far| ("far".into(), Values::Flags(far))));
-        for (level, &(labels, _)) in voters.levels.iter().zip(&self.levels).skip(1) {
-            columns.push((format!("labels_k{}", level.k()), Values::Labels(labels)));
-        }
-        columns
-    }
+        Report::claim(path, input.files().map(|(path, _)| path))
+    };
 
-    fn write(&self, writer: &RowWriter, batch: &Batch, labelled: &Labelled) -> Result<()> {
-        let first = batch.rows.start;
-        for (&(labels, votes), answers) in self.levels.iter().zip(&labelled.levels) {
-            writer.write(labels, first, &batch.with_skipped(&answers.labels, 1, -1))?;
-            if let Some([confidence, region]) = votes {
-                writer.write(
-                    confidence,
-                    first,
-                    &batch.with_skipped(&answers.confidence, 1, 0.0),
-                )?;
-                writer.write(region, first, &batch.with_skipped(&answers.region, 1, 1))?;
-            }
-        }
-        if let Some(slot) = self.far {
-            writer.write(slot, first, &batch.with_skipped(&labelled.far, 1, 0))?;
-        }
-        if let Some((slot, table)) = self.embedding.zip(labelled.embedding.as_ref()) {
-            writer.write(
-                slot,
-                first,
-                &batch.with_skipped(table.flat(), table.ncols(), f32::NAN),
-            )?;
-        }
-        if let Some((slot, table)) = self.member_labels.zip(labelled.member_labels.as_ref()) {
-            writer.write(slot, first, &batch.with_skipped(table.flat(), table.ncols(), -1))?;
-        }
-        Ok(())
-    }
+    comm.agree(output.report.as_ref().filter(|_| comm.is_root()).map(claim).transpose())
 }
 
 /// Everything but the per-row results and the model.

@@ -1,19 +1,17 @@
 //! Running the members on groups of ranks, and bringing their answers back to all ranks.
 
-use crate::comm::{Comm, Spread};
-use crate::graph::Bipartite;
-use crate::matrix::{matrix, side_by_side};
-use crate::member::{Data, Member, MemberReport};
+use crate::comm::Spread;
+use crate::data::Data;
+use crate::matrix::matrix;
+use crate::member::{Graphs, Member, MemberReport};
 use crate::rng::Seed;
 use crate::timing::Clock;
-use ndarray::Array3;
-use std::ops::Range;
 
 /// Groups are made fewer, and so larger, until a rank's share of the fit is below this.
 const BYTES_PER_RANK: usize = 1 << 29;
 
 /// Roughly what one fit row costs a group while a member runs.
-pub fn bytes_per_fit_row(width: usize) -> usize {
+fn bytes_per_fit_row(width: usize) -> usize {
     4 * width + 150
 }
 
@@ -43,7 +41,7 @@ fn share_out(costs: &[usize], groups: usize) -> Vec<usize> {
 }
 
 /// The members' answers.
-pub struct Members {
+pub struct Partitions {
     /// For each member that found clusters, the labels of the rows that this rank holds in `world`.
     pub labels: Vec<Vec<u32>>,
     pub reports: Vec<MemberReport>,
@@ -51,13 +49,8 @@ pub struct Members {
     pub graphs: Graphs,
 }
 
-/// The anchor graphs that this rank's group made.
-pub struct Graphs {
-    group: Comm,
-    rows: Range<usize>,
-    pub graphs: Vec<Bipartite>,
-}
-
+/// What the members keep besides their labels.
+#[derive(Clone, Copy)]
 pub struct Needs {
     pub eigenvalues: usize,
     pub graphs: bool,
@@ -70,12 +63,9 @@ pub fn run_members(
     needs: Needs,
     seed: Seed,
     clock: &Clock,
-) -> Members {
+) -> Partitions {
     let (comm, total) = (world.comm, world.fit.rows.total);
     let groups = group_count(comm.size(), members.len(), total, world.fit.rows.width());
-    // The tests' way to check that one rank's panic ends the whole job.
-    let panicking = std::env::var("SREC_MPI_TEST_PANIC");
-    assert!(panicking != Ok(comm.rank().to_string()), "SREC_MPI_TEST_PANIC names this rank");
     let own_group = comm.rank() * groups / comm.size();
     let group = comm.split(own_group);
     let dealt = (groups > 1).then(|| world.fit.deal(comm, &group));
@@ -116,23 +106,7 @@ pub fn run_members(
         eigenvalues.push(values);
     }
     drop(regrouped);
-    Members { labels, reports, eigenvalues, graphs: Graphs { group, rows, graphs } }
-}
-
-impl Graphs {
-    /// The graph of a single run, whose group is all the ranks.
-    pub fn single(world: &Data, graph: Bipartite) -> Self {
-        Self { group: world.comm.split(0), rows: world.fit.rows.range(), graphs: vec![graph] }
-    }
-
-    /// Collective. For each of the `cuts` of the fit rows, its parts × parts links in all graphs.
-    pub fn links(&self, world: &Data, cuts: &[Vec<u32>], parts: usize) -> Array3<f64> {
-        let labels = world.fit.rows.with(side_by_side(cuts)).fetch(world.comm, self.rows.clone());
-        let mut links = Array3::zeros((cuts.len(), parts, parts));
-        self.graphs.iter().for_each(|graph| graph.add_links(&self.group, &labels, &mut links));
-        world.comm.sum(links.as_slice_mut().expect("row-major"));
-        links
-    }
+    Partitions { labels, reports, eigenvalues, graphs: Graphs { group, rows, graphs } }
 }
 
 #[cfg(test)]

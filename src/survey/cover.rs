@@ -1,61 +1,16 @@
-//! A first look at the fit rows: how to search them, and which pieces they fall into.
+//! Covering the fit rows with anchors, closely enough to see the space between pieces.
 
-use crate::comm::Comm;
-use crate::graph::Pieces;
+use super::pieces::Pieces;
+use crate::data::Data;
+use crate::graph::{Anchors, Selection};
 use crate::matrix::{RowSlices, matrix};
-use crate::member::{Anchors, Data, Selection};
 use crate::rng::Seed;
-use crate::sampling::FitRows;
-use crate::search::{MAX_TREE_COLUMNS, Search};
 use ndarray::Array2;
 
-/// Below this many fit rows, an exact search is quick at any width.
-const EXACT_ROWS: usize = 10_000;
 const ANCHORS: usize = 400;
 /// Each round gives anchors to this many of the rows that lie farthest from any.
 const REMOTE_ROWS: usize = 48;
 const REMOTE_ROUNDS: usize = 4;
-
-/// Collective. Inverted lists where they pay, and otherwise an exact search.
-pub fn choose_search(comm: &Comm, fit: &FitRows, exact: bool, seed: Seed) -> Search {
-    let search = Search::exact(fit.rows.width());
-    if exact || fit.rows.width() <= MAX_TREE_COLUMNS || fit.distinct < EXACT_ROWS {
-        return search;
-    }
-    let count = fit.distinct.isqrt().min(1024);
-    let centres = Anchors {
-        count,
-        selection: Selection::Rsp,
-        iterations: 3,
-        blocks: fit.distinct / (16 * count),
-        block: 0,
-    };
-    Search::Lists(centres.choose(&Data::new(comm, fit, &search), seed).into())
-}
-
-/// Collective. The dimension that the rows fill locally, by Levina and Bickel's (2004) maximum
-/// likelihood estimate on a sample: near neighbours' distances differ less as it grows.
-pub fn intrinsic_dimension(comm: &Comm, fit: &FitRows) -> f64 {
-    const NEIGHBORS: usize = 10;
-    let rows = fit.rows.fetch(comm, 0..if comm.is_root() { fit.distinct.min(2048) } else { 0 });
-    comm.on_root(|| {
-        let near = Search::exact(rows.ncols()).nearest(
-            &rows.part(0..rows.nrows().min(512)),
-            &rows,
-            NEIGHBORS + 1,
-        );
-        let log_ratios = near.squared.each().flat_map(|squared| {
-            let (last, nearer) = squared.split_last().expect("a row is its own neighbour");
-            nearer
-                .iter()
-                .filter(|&&squared| squared > 0.0)
-                .map(move |squared| f64::from(last / squared).ln() / 2.0)
-        });
-        let (count, sum) =
-            log_ratios.fold((0.0, 0.0), |(count, sum), ratio| (count + 1.0, sum + ratio));
-        (count / sum).min(rows.ncols() as f64)
-    })
-}
 
 /// Collective. The number of pieces, and each local row's piece; `None` for a stray row.
 pub fn find_pieces(data: &Data, k: Option<usize>, seed: Seed) -> (usize, Vec<Option<u32>>) {

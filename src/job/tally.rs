@@ -1,13 +1,12 @@
 //! What the label pass learns about the clusters: sizes, means, typical rows, scores and a preview.
 
-use super::label::Batch;
 use crate::comm::{Comm, Spread};
 use crate::error::Result;
 use crate::io::input::{Cells, Element, Input, Side, Tile};
 use crate::linalg::{Padded, vectorized};
 use crate::matrix::{RowSlices, matrix, squared};
 use crate::metrics::Contingency;
-use crate::model::{Answers, Labelled, Level, Voters};
+use crate::model::{Answers, Batch, Labelled, Level, Voters};
 use crate::preprocess::principal_axes;
 use crate::rng::{Permutation, Seed};
 use crate::summary::LevelSummary;
@@ -143,7 +142,7 @@ impl<'a> Tally<'a> {
         };
         for (mut tally, level) in self.levels.into_iter().zip(&self.voters.levels) {
             comm.sum(&mut tally.sizes);
-            comm.sum(&mut tally.sums);
+            comm.sum_roughly(&mut tally.sums);
             let sizes = ndarray::aview1(&tally.sizes)
                 .mapv(|size| size as f64)
                 .insert_axis(ndarray::Axis(1));

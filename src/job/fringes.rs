@@ -1,10 +1,9 @@
 //! The three-way ensemble's lists of which rows lie in which clusters' fringes.
 
-use super::label::Batch;
 use crate::comm::Comm;
 use crate::error::{Context, Result};
 use crate::io::output::{Draft, RowWriter, Store};
-use crate::model::Labelled;
+use crate::model::{Batch, Labelled};
 use std::io::{Read, Seek, Write};
 use std::path::Path;
 

@@ -1,6 +1,6 @@
 //! Choosing anchors among the fit rows.
 
-use super::Data;
+use crate::data::Data;
 use crate::kmeans::{Points, bisect};
 use crate::rng::Seed;
 use ndarray::Array2;

@@ -1,0 +1,107 @@
+//! The one model of a job's memory. It decides only whether a job is refused.
+
+use super::groups::group_count;
+use super::plan::Plan;
+use super::preset::{Facts, fit_rows, preprocess_settings};
+use crate::comm::Comm;
+use crate::config::Config;
+use crate::error::{Result, refuse};
+use crate::io::source::Source;
+use crate::member::{Clusterer, Member};
+use crate::memory;
+use crate::model::batch_rows;
+use crate::preprocess::sample_rows;
+use crate::rng::Seed;
+
+/// What is known about a job before any row is read.
+pub struct Estimate {
+    rows: usize,
+    columns: usize,
+    /// The rows that deviations and principal axes are taken from.
+    preparing_rows: usize,
+    /// The plans for distinct rows that fill all their columns, and for rows that fill one.
+    pub plans: [Result<Plan>; 2],
+}
+
+impl Estimate {
+    /// Refuses a k that the source has no rows for.
+    pub fn of(source: &dyn Source, config: &Config) -> Result<Self> {
+        let (all_rows, columns) = (source.rows(), source.columns());
+        if let Some(k) = config.cluster.largest_level().filter(|&k| k > all_rows) {
+            refuse!("k is {k}, but the input has only {all_rows} rows; lower cluster.k");
+        }
+        let preprocess = preprocess_settings(config, columns);
+        let width = preprocess.pca.unwrap_or(columns);
+        let rows = fit_rows(&config.cluster, width).min(all_rows);
+        let plan = |dimension: f64| {
+            let facts = Facts { rows, rows_drawn: rows, width, dimension, pieces: 1, unit: 1.0 };
+            Plan::new(&config.cluster, facts, Seed(config.seed).stage("members"))
+        };
+        let samples = preprocess.pca.is_some() || preprocess.standardize;
+        let preparing_rows = if samples { sample_rows(columns).min(all_rows) } else { 0 };
+        Ok(Self { rows: all_rows, columns, preparing_rows, plans: [width as f64, 1.0].map(plan) })
+    }
+
+    /// The most that one of `ranks` holds, whichever plan the rows lead to.
+    pub fn bytes(&self, ranks: usize) -> f64 {
+        self.plans.iter().flatten().map(|plan| self.bytes_with(plan, ranks)).fold(0.0, f64::max)
+    }
+
+    /// Collective. Refuses a job that cannot fit.
+    pub fn require(&self, comm: &Comm) -> Result<()> {
+        require(comm, self.bytes(comm.size()))
+    }
+
+    /// Collective. The same for the plan that will run, whose k the rows may have raised.
+    pub fn admit(&self, comm: &Comm, plan: Plan) -> Result<Plan> {
+        require(comm, self.bytes_with(&plan, comm.size())).map(|()| plan)
+    }
+
+    fn bytes_with(&self, plan: &Plan, ranks: usize) -> f64 {
+        let Facts { rows_drawn, width, .. } = plan.facts;
+        let preparing = 5.0 * (self.preparing_rows * self.columns) as f64 / ranks as f64;
+        // Sorting out the copies holds the rows twice, with their numbers and hashes.
+        let sampling = rows_drawn as f64 * (8 * width + 80) as f64 / ranks as f64;
+        let batch = batch_rows(self.columns).min(self.rows.div_ceil(ranks));
+        let labelling = batch * (4 * self.columns + 12 * width + 100)
+            + 12 * plan.facts.voters(&plan.settings) * width;
+        preparing.max(sampling).max(fitting_bytes(plan, ranks)).max(labelling as f64)
+    }
+}
+
+fn require(comm: &Comm, bytes: f64) -> Result<()> {
+    let remedy = "lower cluster.anchors, cluster.members or cluster.fit_rows, or add nodes";
+    memory::require(comm, bytes, "the fit", remedy)
+}
+
+/// The most that a rank holds while members run.
+fn fitting_bytes(plan: &Plan, ranks: usize) -> f64 {
+    let Facts { rows, width, .. } = plan.facts;
+    let groups = group_count(ranks, plan.members.len(), rows, width);
+    let (in_world, in_group) = (rows as f64 / ranks as f64, (rows / (ranks / groups)) as f64);
+    // Rows are held with their numbers and labels.
+    let row = (4 * width + 24) as f64;
+    let held = row * (in_world + if groups > 1 { in_group } else { 0.0 })
+        + 12.0 * in_world * plan.members.len() as f64;
+    let graphs = if plan.overcut > 1 {
+        36.0 * in_group * plan.members.len().div_ceil(groups) as f64
+    } else {
+        0.0
+    };
+    let working = |member: &Member| match &member.clusterer {
+        Clusterer::Kmeans => 20.0 * in_group,
+        Clusterer::Affinity(settings) => settings.bytes(ranks / groups),
+        Clusterer::Spectral(settings) => {
+            let (anchors, k) =
+                (settings.anchors.count, member.k.unwrap_or(0).max(plan.largest_k) + 16);
+            let block = if settings.anchors.blocks > 1 {
+                row * in_group / settings.anchors.blocks as f64
+            } else {
+                0.0
+            };
+            let eigenproblem = anchors * (20 * k + 12 * width + 600);
+            block + eigenproblem as f64 + in_group * 20.0 * settings.neighbors as f64
+        }
+    };
+    held + graphs + plan.members.iter().map(working).fold(0.0, f64::max)
+}

@@ -1,0 +1,113 @@
+//! The members stage: the plan's members run, and other tools' labels join them.
+
+use super::groups::{Needs, run_members};
+use super::plan::Plan;
+use crate::comm::Comm;
+use crate::consensus::{Assembly, Consensus};
+use crate::data::Data;
+use crate::error::{Result, refuse};
+use crate::graph::{Embedding, split_by_label};
+use crate::io::input::Side;
+use crate::io::source::Source;
+use crate::member::{Clusterer, Graphs, MemberReport};
+use crate::rng::Seed;
+use crate::sampling::read_keys;
+use crate::survey::Survey;
+use crate::timing::Clock;
+
+/// What the members found.
+pub struct Members {
+    pub graphs: Graphs,
+    /// `None` in a single run, which leaves only its graph.
+    pub assembly: Option<Assembly>,
+    /// How a single run's graph is embedded.
+    embedding: Embedding,
+    pub eigenvalues: Vec<Vec<f64>>,
+    pub reports: Vec<MemberReport>,
+}
+
+impl Members {
+    /// Collective.
+    pub fn run(
+        data: &Data,
+        survey: &Survey,
+        source: &dyn Source,
+        plan: &Plan,
+        needs: Needs,
+        seed: Seed,
+        clock: &Clock,
+    ) -> Result<Self> {
+        let seed = seed.stage("members");
+        if let Some(Clusterer::Spectral(settings)) = plan.single().map(|member| &member.clusterer) {
+            let mut graph = settings.graph(data, seed.index(0));
+            if survey.pieces > 1 {
+                let (piece_of, pieces) = (&survey.piece_of, survey.pieces);
+                graph.columns =
+                    split_by_label(data.comm, &mut graph.column, graph.columns, piece_of, pieces)
+                        .len();
+            }
+            return Ok(Self {
+                graphs: Graphs::single(data, graph),
+                assembly: None,
+                embedding: settings.embedding,
+                eigenvalues: Vec::new(),
+                reports: Vec::new(),
+            });
+        }
+
+        let outside =
+            (0..source.member_label_columns()).map(|column| outside_labels(data, source, column));
+        let (outside_keys, outside): (Vec<_>, Vec<_>) = outside.collect::<Result<_>>()?;
+        let mut own = run_members(data, &plan.members, needs, seed, clock);
+        own.labels.extend(outside);
+        if own.labels.is_empty() {
+            refuse!(
+                "no member found an exemplar; raise cluster.max_iterations, cluster.damping or cluster.preference"
+            );
+        }
+        let assembly = Assembly::new(data.comm, &own.labels, outside_keys, plan.weighting);
+        let voting = own.reports.iter_mut().filter(|report| report.k > 0);
+        for (member, report) in voting.enumerate() {
+            report.agreement = Some(assembly.ensemble.agreement[member]);
+            report.weight = Some(assembly.weights[member]);
+        }
+        Ok(Self {
+            graphs: own.graphs,
+            assembly: Some(assembly),
+            embedding: Embedding::Directions,
+            eigenvalues: own.eigenvalues,
+            reports: own.reports,
+        })
+    }
+
+    /// Collective.
+    pub fn consensus(&self, comm: &Comm, survey: &Survey) -> Consensus<'_> {
+        match &self.assembly {
+            Some(assembly) => Consensus::of_many(comm, assembly, survey),
+            None => Consensus::of_one(&self.graphs.graphs[0], self.embedding),
+        }
+    }
+}
+
+/// One label column from another tool: its sorted keys among the fit rows, and each
+/// local fit row's place among them.
+fn outside_labels(data: &Data, source: &dyn Source, column: usize) -> Result<(Vec<i64>, Vec<u32>)> {
+    const MOST: usize = 2000;
+    let comm = data.comm;
+    let own = comm.agree(read_keys(
+        source,
+        Side::MemberLabels(column),
+        data.fit.origin.local.iter().copied(),
+    ))?;
+    let distinct =
+        |keys: &[i64]| Vec::from_iter(std::collections::BTreeSet::from_iter(keys.iter().copied()));
+    let keys = distinct(&comm.all_gather(&distinct(&own)));
+    if keys.len() > MOST {
+        refuse!(
+            "entry {column} of input.member_labels has {} distinct labels, and the limit is {MOST}; is it a column of clusters?",
+            keys.len()
+        );
+    }
+    let labels = own.iter().map(|key| keys.partition_point(|other| other < key) as u32).collect();
+    Ok((keys, labels))
+}

@@ -1,0 +1,69 @@
+//! The sample stage: the preparation, and the fit rows that it prepares.
+
+use super::preset::{Facts, fit_rows, preprocess_settings};
+use crate::comm::Comm;
+use crate::config::Config;
+use crate::error::{Result, refuse};
+use crate::io::source::Source;
+use crate::preprocess::{Preparation, PreprocessSettings};
+use crate::rng::Seed;
+use crate::sampling::{FitRows, Sampler};
+use crate::survey::Survey;
+use crate::timing::Clock;
+
+/// How the fit rows were made.
+pub struct Sampling {
+    pub settings: PreprocessSettings,
+    pub preparation: Preparation,
+    /// Rows with all their copies.
+    rows_drawn: usize,
+    pub fit_rows: usize,
+    pub distinct_rows: usize,
+}
+
+/// Collective.
+pub fn draw(
+    comm: &Comm,
+    source: &dyn Source,
+    config: &Config,
+    clock: &mut Clock,
+) -> Result<(FitRows, Sampling)> {
+    clock.phase("prepare");
+    let seed = Seed(config.seed);
+    let sampler = Sampler::new(source, seed.stage("rows"));
+    let settings = preprocess_settings(config, source.columns());
+    let (preparation, usable) =
+        Preparation::fit(comm, source, &sampler, &settings, seed.stage("axes"))?;
+
+    clock.phase("sample");
+    let wanted = fit_rows(&config.cluster, preparation.width()).min(source.rows());
+    let sample =
+        preparation.draw(comm, source, &sampler, (wanted as f64 / usable).ceil() as usize)?;
+    let rows_drawn = sample.rows.total;
+    let fit = FitRows::new(comm, sample);
+    let (fit_rows, distinct_rows) = (fit.rows.total, fit.distinct);
+    if let Some(k) = config.cluster.largest_level().filter(|&k| k > distinct_rows) {
+        let (among, or) = match wanted < source.rows() {
+            true => (" among the fit rows", ", or raise cluster.fit_rows"),
+            false => ("", ""),
+        };
+        refuse!(
+            "k is {k}, but there are only {distinct_rows} distinct rows{among}; lower cluster.k{or}"
+        );
+    }
+    Ok((fit, Sampling { settings, preparation, rows_drawn, fit_rows, distinct_rows }))
+}
+
+impl Sampling {
+    /// What the presets go by.
+    pub fn facts(&self, survey: &Survey) -> Facts {
+        Facts {
+            rows: survey.fit.distinct,
+            rows_drawn: self.rows_drawn,
+            width: self.preparation.width(),
+            dimension: survey.dimension,
+            pieces: survey.pieces,
+            unit: if self.settings.standardize { 1.0 } else { self.preparation.scale[0] },
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! Files that are built under a temporary name, and renamed only when they are whole.
+
+use crate::comm::Comm;
+use crate::error::{Context, Result, refuse};
+use std::fs::{File, Permissions};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use tempfile::TempPath;
+
+/// The files that are still being built.
+static UNFINISHED: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+
+/// Removes the files that are still being built, for a process that is about to die.
+pub fn discard_unfinished() {
+    for path in UNFINISHED.lock().iter().flat_map(|paths| paths.iter()) {
+        let _ = std::fs::remove_file(path);
+    }
+}
+
+/// Makes a write past `ulimit -f` fail as on a full disk, rather than kill the process.
+pub(super) fn survive_size_limit() {
+    // SAFETY: ignoring a signal installs no handler.
+    unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
+}
+
+pub(super) fn write_failed(target: &Path) -> String {
+    format!("cannot write {} (any earlier result is intact)", target.display())
+}
+
+/// Collective. Lets every rank remove the root's unfinished files: once one rank has ended,
+/// the launcher may kill the root before it can.
+pub fn share_unfinished(comm: &Comm) {
+    let own = || UNFINISHED.lock().expect("never poisoned");
+    let paths: Vec<std::ffi::OsString> = comm.on_root(|| own().iter().map(Into::into).collect());
+    *own() = paths.into_iter().map(Into::into).collect();
+}
+
+/// A file under construction beside its target. Dropping it removes it.
+pub struct Draft {
+    pub(super) target: PathBuf,
+    temporary: TempPath,
+    /// Those of the file that this one replaces.
+    permissions: Option<Permissions>,
+}
+
+impl Draft {
+    /// Refuses a target that is one of `inputs`, is read-only, or exists and fails `is_ours`.
+    pub fn begin<'a>(
+        target: &Path,
+        inputs: impl IntoIterator<Item = &'a Path>,
+        is_ours: impl FnOnce(&Path) -> bool,
+    ) -> Result<Self> {
+        survive_size_limit();
+        let name = target.display();
+        if let Ok(existing) = target.metadata() {
+            let same = |other: std::fs::Metadata| {
+                (other.dev(), other.ino()) == (existing.dev(), existing.ino())
+            };
+            if inputs.into_iter().any(|input| input.metadata().is_ok_and(same)) {
+                refuse!("the output {name} is also an input; choose another output path");
+            }
+            if !existing.is_file() || !is_ours(target) {
+                refuse!(
+                    "{name} exists and is not an earlier result; move it, or choose another output path"
+                );
+            }
+            if existing.permissions().readonly() {
+                refuse!("{name} is read-only; make it writable, or choose another output path");
+            }
+        }
+        // Renaming onto a symbolic link would replace the link, not the result behind it.
+        let target = target.canonicalize().unwrap_or_else(|_| target.into());
+        let (Some(folder), Some(file), false) =
+            (target.parent(), target.file_name(), name.to_string().ends_with('/'))
+        else {
+            refuse!("the output path \"{name}\" names no file")
+        };
+        let permissions = target.metadata().ok().map(|old| old.permissions());
+        // A replacement is private until it is whole.
+        let mode = if permissions.is_some() { 0o600 } else { 0o666 };
+        let temporary = tempfile::Builder::new()
+            .prefix(&format!(".{}.", file.display()))
+            .suffix(".partial")
+            .permissions(Permissions::from_mode(mode))
+            .tempfile_in(folder)
+            .map_err(|error| error.kind())
+            .or_input(|| {
+                format!("cannot write {name}; check that its folder exists and is writable")
+            })?
+            .into_temp_path();
+        UNFINISHED.lock().expect("never poisoned").push(temporary.to_path_buf());
+        Ok(Self { target, temporary, permissions })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.temporary
+    }
+
+    pub(super) fn failed(&self) -> String {
+        write_failed(&self.target)
+    }
+
+    /// Some file systems report a full disk only here.
+    pub fn flush(&self) -> Result<()> {
+        File::open(&self.temporary).and_then(|file| file.sync_all()).or_failure(|| self.failed())
+    }
+
+    /// Flushes the file to disk, and only then puts it in the target's place.
+    pub fn commit(self) -> Result<()> {
+        // Some file systems have no modes, or cannot flush a folder. Neither should cost the result.
+        if let Some(permissions) = self.permissions.clone() {
+            let _ = std::fs::set_permissions(&self.temporary, permissions);
+        }
+        self.flush()?;
+        let folder = File::open(self.temporary.with_file_name("."));
+        self.temporary.persist(&self.target).or_failure(|| write_failed(&self.target))?;
+        let _ = folder.and_then(|folder| folder.sync_all());
+        Ok(())
+    }
+}

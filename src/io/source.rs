@@ -1,0 +1,81 @@
+//! All that the fit and the label pass know about where rows come from.
+
+use super::input::{Cells, Input, Missing, Side, Tile};
+use crate::error::Result;
+use std::ops::Range;
+
+/// Rows in files or in memory. Each rank has a source of its own, over all the rows.
+pub trait Source {
+    fn rows(&self) -> usize;
+
+    fn columns(&self) -> usize;
+
+    fn column_names(&self) -> Option<&[String]>;
+
+    /// What becomes of a row with a missing value.
+    fn missing(&self) -> Missing;
+
+    /// Cuts `rows` into ranges that can each be read at once, and fit in the CPU's cache.
+    fn tiles(&self, rows: Range<usize>) -> Box<dyn Iterator<Item = Range<usize>> + '_>;
+
+    /// `rows` lie within one of [`Self::tiles`].
+    fn read(&self, rows: Range<usize>) -> Result<Tile>;
+
+    /// Ascending `rows` that lie within one of [`Self::tiles`].
+    fn pick(&self, rows: &[usize]) -> Result<Tile>;
+
+    /// Names a value's place for a message.
+    fn place(&self, row: usize, column: usize) -> String;
+
+    /// How many label columns from other tools stand beside the rows.
+    fn member_label_columns(&self) -> usize {
+        0
+    }
+
+    /// A column beside the rows, which the source must have. `rows` lie within one tile.
+    fn read_side(&self, side: Side, _rows: Range<usize>) -> Result<Cells> {
+        unreachable!("this source has no {side:?}")
+    }
+}
+
+impl Source for Input {
+    fn rows(&self) -> usize {
+        self.rows()
+    }
+
+    fn columns(&self) -> usize {
+        self.columns()
+    }
+
+    fn column_names(&self) -> Option<&[String]> {
+        self.column_names()
+    }
+
+    fn missing(&self) -> Missing {
+        self.missing
+    }
+
+    fn tiles(&self, rows: Range<usize>) -> Box<dyn Iterator<Item = Range<usize>> + '_> {
+        Box::new(self.tiles(rows))
+    }
+
+    fn read(&self, rows: Range<usize>) -> Result<Tile> {
+        self.read(rows)
+    }
+
+    fn pick(&self, rows: &[usize]) -> Result<Tile> {
+        self.pick(rows)
+    }
+
+    fn place(&self, row: usize, column: usize) -> String {
+        self.place(row, column)
+    }
+
+    fn member_label_columns(&self) -> usize {
+        self.member_label_columns()
+    }
+
+    fn read_side(&self, side: Side, rows: Range<usize>) -> Result<Cells> {
+        self.read_side(side, rows)
+    }
+}

@@ -1,0 +1,80 @@
+//! The dry run: what a job would do, from the config and the input's header alone.
+
+use super::write::Destination;
+use crate::comm::Comm;
+use crate::config::{self, Config};
+use crate::error::Result;
+use crate::fit::{Estimate, group_count};
+use crate::io::input::Input;
+use serde::Serialize;
+use std::fmt;
+
+/// The program and its libraries, and what MPI adds to them.
+const PROGRAM_BYTES: f64 = 24e6;
+const MPI_BYTES: f64 = 4e6;
+
+#[derive(Serialize)]
+pub struct Forecast {
+    rows: usize,
+    columns: usize,
+    /// After PCA.
+    prepared_columns: usize,
+    fit_rows: usize,
+    cluster: config::Cluster,
+    ranks: usize,
+    groups: usize,
+    peak_memory_bytes: u64,
+    notes: Vec<String>,
+}
+
+/// Collective. It assumes distinct rows that fill their columns, which asks for the most memory.
+pub fn check(comm: &Comm, config: &Config, ranks: usize) -> Result<Forecast> {
+    let input = Input::open(comm, &config.input)?;
+    Destination::claim(comm, &config.output, &input, None)?;
+    let estimate = Estimate::of(&input, config)?;
+    let peak = estimate.bytes(ranks);
+    let [plan, _] = estimate.plans;
+    let plan = plan?;
+    let (rows, width) = (plan.facts.rows, plan.facts.width);
+    let groups = group_count(ranks, plan.members.len(), rows, width);
+    Ok(Forecast {
+        rows: input.rows(),
+        columns: input.columns(),
+        prepared_columns: width,
+        fit_rows: rows,
+        ranks,
+        groups,
+        peak_memory_bytes: (PROGRAM_BYTES + if ranks > 1 { MPI_BYTES } else { 0.0 } + peak) as u64,
+        cluster: plan.settings,
+        notes: input.notes(),
+    })
+}
+
+impl fmt::Display for Forecast {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        writeln!(out, "input     {} rows x {} columns", self.rows, self.columns)?;
+        self.notes.iter().try_for_each(|note| writeln!(out, "note      {note}"))?;
+        writeln!(
+            out,
+            "fit       {} rows x {} prepared columns",
+            self.fit_rows, self.prepared_columns
+        )?;
+        let (least, most) = (self.ranks / self.groups, self.ranks.div_ceil(self.groups));
+        let sizes = if least == most { least.to_string() } else { format!("{least} or {most}") };
+        writeln!(out, "ranks     {}, in {} groups of {sizes}", self.ranks, self.groups)?;
+        writeln!(
+            out,
+            "memory    about {} on the largest rank",
+            indicatif::DecimalBytes(self.peak_memory_bytes)
+        )?;
+        writeln!(
+            out,
+            "\n# The run revises these if rows repeat, or fill fewer dimensions than columns."
+        )?;
+        write!(
+            out,
+            "[cluster]\n{}",
+            toml::to_string(&self.cluster).map_err(|_| fmt::Error)?.trim_end()
+        )
+    }
+}

@@ -1,0 +1,45 @@
+//! Files in, result out: claim the output, fit or load a model, label every row, and write.
+
+mod check;
+mod columns;
+mod fringes;
+mod tally;
+mod write;
+
+pub use check::check;
+
+use crate::comm::Comm;
+use crate::config::Config;
+use crate::error::Result;
+use crate::fit::fit;
+use crate::io::input::Input;
+use crate::io::output::Store;
+use crate::model::{Model, check_columns};
+use crate::summary::Summary;
+use crate::timing::Clock;
+use std::path::Path;
+use write::Destination;
+
+/// Collective. The main job. Only the root gets the summary.
+pub fn run(comm: &Comm, config: &Config, mut clock: Clock) -> Result<Option<Summary>> {
+    clock.phase("open");
+    let input = Input::open(comm, &config.input)?;
+    let destination = Destination::claim(comm, &config.output, &input, None)?;
+    let (model, fitted) = fit(comm, &input, config, &mut clock)?;
+    destination.fill(comm, &input, &model, Some(fitted), clock)
+}
+
+/// Collective. Labels `config.input` with the model in an earlier `result`.
+pub fn predict(
+    comm: &Comm,
+    result: &Path,
+    config: &Config,
+    mut clock: Clock,
+) -> Result<Option<Summary>> {
+    clock.phase("open");
+    let model = comm.agree(Store::open(result).and_then(|store| Model::load(&store)))?;
+    let input = Input::open(comm, &config.input)?;
+    check_columns(&model, &input)?;
+    let destination = Destination::claim(comm, &config.output, &input, Some(result))?;
+    destination.fill(comm, &input, &model, None, clock)
+}

@@ -1,0 +1,61 @@
+//! The model's parts.
+
+use crate::consensus::Thresholds;
+use crate::linalg::Sparse;
+use crate::preprocess::Preparation;
+use crate::search::Search;
+use ndarray::Array2;
+
+pub struct Model {
+    pub preparation: Preparation,
+    pub column_names: Option<Vec<String>>,
+    pub voters: Voters,
+}
+
+/// One anchor set, shared by all members and levels.
+pub struct Voters {
+    /// anchors × prepared columns
+    pub anchors: Array2<f32>,
+    pub search: Search,
+    /// How many anchors vote on a row.
+    pub neighbors: usize,
+    /// A row is far if its squared distance to the nearest anchor, plus any unusual squared length
+    /// that the projection drops, exceeds this.
+    pub far_beyond: f32,
+    pub thresholds: Thresholds,
+    /// Whether to list every fringe that a row lies in.
+    pub lists_fringes: bool,
+    pub levels: Vec<Level>,
+    /// anchors × k: the mean spectral embedding of each anchor's rows.
+    pub embedding: Option<Array2<f32>>,
+    /// anchors × members: each member's commonest label among each anchor's rows.
+    pub member_labels: Option<Array2<u32>>,
+}
+
+/// The anchors' votes for one number of clusters.
+pub struct Level {
+    /// Each anchor's cluster.
+    pub cluster: Vec<u32>,
+    /// anchors × clusters: the share of the members' votes. `None` for a method with no vote.
+    pub support: Option<Sparse<f32>>,
+    /// clusters × prepared columns: the mean of each cluster's fit rows.
+    pub centres: Array2<f32>,
+    /// For each label column from another tool, the cluster that each of its keys votes for.
+    pub outside: Vec<rustc_hash::FxHashMap<i64, u32>>,
+    /// The share of the votes that one such column has.
+    pub outside_share: f32,
+}
+
+impl Level {
+    pub(super) fn new(
+        cluster: Vec<u32>,
+        support: Option<Sparse<f32>>,
+        centres: Array2<f32>,
+    ) -> Self {
+        Self { cluster, support, centres, outside: Vec::new(), outside_share: 0.0 }
+    }
+
+    pub fn k(&self) -> usize {
+        self.centres.nrows()
+    }
+}
