@@ -17,6 +17,7 @@ QUICK = {"method": "kmeans", "k": 2}
 
 def cap_memory():
     resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024))
 
 
 def capped(folder):
@@ -123,10 +124,11 @@ def test_a_few_columns_of_a_wide_file_need_little_memory(tmp_path):
     (tmp_path / "x.npy").unlink()
 
 
-def test_more_files_than_may_usually_be_open_need_little_memory(tmp_path):
+@pytest.mark.parametrize("compression, text", [("gzip", "S3"), (None, h5py.string_dtype())])
+def test_more_files_than_may_be_open_need_little_memory(tmp_path, compression, text):
     with h5py.File(tmp_path / "0.h5", "w") as file:
-        file.create_dataset("X", data=X, compression="gzip")
-        file["name"] = [np.bytes_("row")] * len(X)
+        file.create_dataset("X", data=X, compression=compression)
+        file.create_dataset("name", data=[b"row"] * len(X), dtype=text)
     for number in range(1, 2000):
         shutil.copy(tmp_path / "0.h5", tmp_path / f"{number}.h5")
     settings = QUICK | {"input__ids": "name"}

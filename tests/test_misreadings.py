@@ -65,13 +65,11 @@ def matlab_complex(file):
     return file.create_dataset("data", data=values), "double"
 
 
-def matlab_sparse(file):
-    file["data/data"], file["data/ir"], file["data/jc"] = X[:, 0], np.arange(64), [0, 64]
-    file["data"].attrs["MATLAB_sparse"] = 64
-    return file["data"], "double"
+def matlab_pointCloud(file):
+    return file.create_dataset("data", data=np.ones((1, 6), "u4")), "pointCloud"
 
 
-@pytest.mark.parametrize("write", [matlab_cell, matlab_table, matlab_complex, matlab_sparse])
+@pytest.mark.parametrize("write", [matlab_cell, matlab_table, matlab_complex, matlab_pointCloud])
 def test_unreadable_matlab_data_does_not_give_way_to_a_vector(write, tmp_path):
     with h5py.File(path := tmp_path / "x.mat", "w") as file:
         for item, kind in [write(file), (file.create_dataset("y", data=[Y * 1.0]), "double")]:
@@ -92,21 +90,21 @@ def test_the_chosen_dataset_is_named_if_there_are_others(tmp_path):
     assert "the data is" not in notes(read(path, input__truth="y"))
 
 
-def test_loom_is_refused_but_for_its_cells_attributes(tmp_path):
+def test_loom_has_its_cells_in_columns(tmp_path):
     with h5py.File(path := tmp_path / "x.loom", "w") as file:
         file["matrix"], file["layers/spliced"] = X.T, X.T
         file["col_attrs/pca"], file["row_attrs/Gene"] = X, list("abcd")
     for dataset in ([], "matrix", "layers/spliced"):
-        assert "a Loom file" in refused(path, input__dataset=dataset)
+        assert read(path, input__dataset=dataset).summary["column_names"] == list("abcd")
     read(path, input__dataset="col_attrs/pca")
 
 
-def test_10x_is_refused(tmp_path):
+def test_a_sparse_matrix_of_unknown_direction_is_refused(tmp_path):
     with h5py.File(path := tmp_path / "x.h5", "w") as file:
         file["matrix/data"], file["matrix/indices"] = X[:, 0], Y
         file["matrix/indptr"], file["matrix/shape"] = np.arange(65), [2, 64]
     for dataset in ([], "matrix/data"):
-        assert "layout of 10x" in refused(path, input__dataset=dataset)
+        assert "sparse matrix" in refused(path, input__dataset=dataset)
 
 
 def virtual(path, *sources, rows=64):

@@ -1,6 +1,7 @@
 //! Which of a table's columns are features, and what becomes of the others.
 
-use super::{InputSettings, MAX_COLUMNS, Pick};
+use super::limits::MAX_COLUMNS;
+use super::settings::{InputSettings, Pick};
 use crate::error::{Result, refuse};
 use std::path::Path;
 
@@ -48,6 +49,7 @@ pub struct Heading<'a> {
     pub names: Option<&'a [String]>,
 }
 
+#[derive(Default)]
 pub struct Roles {
     pub features: Vec<usize>,
     pub feature_names: Option<Vec<String>>,

@@ -1,6 +1,10 @@
 //! From the paths in the settings to opened files.
 
-use super::{Cells, Column, InputSettings, Part, hdf, npy, text};
+use super::part::{Column, Part};
+use super::scratch::Scratch;
+use super::settings::InputSettings;
+use super::tile::Cells;
+use super::{hdf, npy, text, tree};
 use crate::comm::Comm;
 use crate::error::{Context, Result, refuse};
 use crate::io::output::{Export, Store};
@@ -57,16 +61,23 @@ fn format_of(path: &Path) -> Result<Format> {
 }
 
 /// Collective.
-pub fn open_part(comm: &Comm, path: &Path, settings: &InputSettings) -> Result<Part> {
+pub fn open_part(
+    comm: &Comm,
+    scratch: &Scratch,
+    path: &Path,
+    settings: &InputSettings,
+) -> Result<Part> {
     match (comm.agree(format_of(path))?, settings.dataset.first()) {
-        (Format::Hdf5, _) => comm.agree(hdf::open(path, settings)),
+        (Format::Hdf5, _) => {
+            comm.agree(hdf::with_root(path, |root| tree::open(root, settings, scratch)))
+        }
         (_, Some(dataset)) => refuse!(
             "{} is not HDF5, and so has no dataset {dataset:?}; remove input.dataset, or choose \
              columns with input.columns",
             path.display()
         ),
         (Format::Npy, _) => comm.agree(npy::open(path, settings)),
-        (Format::Text, _) => text::open(comm, path, settings),
+        (Format::Text, _) => text::open(comm, scratch, path, settings),
     }
 }
 
@@ -76,19 +87,20 @@ pub fn open_labels(
     path: &Path,
     name: Option<&str>,
 ) -> Result<(usize, Box<dyn Column>)> {
-    open_column(comm, path, name, false)
+    open_column(comm, &Scratch::new(comm), path, name, false)
 }
 
 fn open_column(
     comm: &Comm,
+    scratch: &Scratch,
     path: &Path,
     name: Option<&str>,
     verbatim: bool,
 ) -> Result<(usize, Box<dyn Column>)> {
     match comm.agree(format_of(path))? {
-        Format::Hdf5 => comm.agree(hdf::open_labels(path, name)),
+        Format::Hdf5 => comm.agree(hdf::with_root(path, |root| tree::open_labels(root, name))),
         Format::Npy => comm.agree(npy::open_labels(path, name)),
-        Format::Text => text::open_column(comm, path, name, verbatim),
+        Format::Text => text::open_column(comm, scratch, path, name, verbatim),
     }
 }
 
@@ -131,7 +143,13 @@ pub struct SideFile {
 
 impl SideFile {
     /// Collective. `None` if `name` is no file beside `data` or in the current folder.
-    pub fn open(comm: &Comm, data: &Path, name: &str, verbatim: bool) -> Result<Option<Self>> {
+    pub fn open(
+        comm: &Comm,
+        scratch: &Scratch,
+        data: &Path,
+        name: &str,
+        verbatim: bool,
+    ) -> Result<Option<Self>> {
         let found = comm.on_root(|| {
             let split = name.rsplit_once(':').map(|(file, column)| (file, Some(column.to_owned())));
             [(name, None)].into_iter().chain(split).find_map(|(file, column)| {
@@ -143,7 +161,7 @@ impl SideFile {
         let Some((path, column)): Option<(PathBuf, Option<String>)> = found else {
             return Ok(None);
         };
-        let (rows, column) = open_column(comm, &path, column.as_deref(), verbatim)?;
+        let (rows, column) = open_column(comm, scratch, &path, column.as_deref(), verbatim)?;
         Ok(Some(Self { path, rows, column: column.into() }))
     }
 

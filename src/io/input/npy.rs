@@ -3,7 +3,8 @@
 use super::binary::{
     Array, Class, Entry, Field, Geometry, Kind, Number, Packing, RawFile, Storage, Table,
 };
-use super::{Column, InputSettings, Part};
+use super::part::{Column, Part};
+use super::settings::InputSettings;
 use crate::error::{Context, Result, refuse};
 use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
 use std::io::Read;
@@ -89,11 +90,11 @@ fn open_array(path: &Path) -> Result<(Rc<Array>, DType)> {
     if header.shape().is_empty() {
         refuse!("{name} holds a single value, and no rows");
     }
-    let geometry = Geometry {
-        shape: header.shape().iter().map(|&len| len as usize).collect(),
-        column_major: header.order() == Order::Fortran,
-        item: header.dtype().num_bytes().unwrap_or(usize::MAX),
-    };
+    let geometry = Geometry::new(
+        header.shape().iter().map(|&len| len as usize).collect(),
+        header.order() == Order::Fortran,
+        header.dtype().num_bytes().unwrap_or(usize::MAX),
+    );
     geometry.check(&name)?;
     let raw = RawFile::open(path, offset as u64, &geometry)?;
     Ok((Rc::new(Array::new(name, geometry, Storage::Raw(raw), Packing::default())), header.dtype()))
@@ -113,7 +114,7 @@ fn require_kind(array: &Array, dtype: &DType) -> Result<Kind> {
 fn table(path: &Path, array: Rc<Array>, dtype: &DType) -> Result<Table> {
     let DType::Record(members) = dtype else {
         let kind = require_kind(&array, dtype)?;
-        return Table::of_matrix(path, array, kind);
+        return Table::of_matrix(path, &Field::whole(array, kind), None);
     };
     let (mut table, mut offset) = (Table::of_records(array.geometry.shape.clone()), 0);
     for member in members {

@@ -4,11 +4,18 @@ use crate::error::Result;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 const BUDGET_BYTES: usize = 256 << 20;
 
 /// An array's number, and the first item of its window.
 type Key = (usize, usize);
+
+/// A number that no other array has.
+pub fn new_owner() -> usize {
+    static COUNT: AtomicUsize = AtomicUsize::new(0);
+    COUNT.fetch_add(1, Ordering::Relaxed)
+}
 
 #[derive(Default)]
 struct Cache {

@@ -1,13 +1,23 @@
-//! Arrays of fixed-size values, which HDF5 and .npy files share.
+//! Arrays of fixed-size values, which all binary formats share.
 
 mod array;
 mod cache;
 mod field;
+mod geometry;
 mod number;
+mod packing;
+mod raw;
+mod sparse;
 mod table;
+mod texts;
 mod transpose;
 
-pub use array::{Array, Blocks, Geometry, RawFile, Storage, corners, strides};
-pub use field::{Field, Kind, Packing};
+pub use array::{Array, Blocks, Storage, Stream};
+pub use field::{Field, Kind};
+pub use geometry::{Geometry, corners, strides};
 pub use number::{Class, Number, Target};
+pub use packing::Packing;
+pub use raw::RawFile;
+pub use sparse::Sparse;
 pub use table::{Entry, Table};
+pub use texts::Texts;

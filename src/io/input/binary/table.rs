@@ -1,9 +1,12 @@
 //! A matrix whose columns are fields of arrays: one 2-D array, records, or an array per column.
 
-use super::{Array, Class, Field, Kind, Number, Target};
+use super::field::{Field, Kind};
+use super::number::{Class, Number, Target};
 use crate::error::{Result, refuse};
 use crate::io::input::columns::{Content, HEAD_ROWS, Heading, check_width};
-use crate::io::input::{Cells, Column, Element, InputSettings, Matrix, Part, Tile};
+use crate::io::input::part::{Column, Matrix, Part};
+use crate::io::input::settings::InputSettings;
+use crate::io::input::tile::{Cells, Element, Tile};
 use crate::matrix::matrix;
 use ndarray::Array2;
 use std::ops::Range;
@@ -11,6 +14,7 @@ use std::path::Path;
 use std::rc::Rc;
 
 /// One column of a table.
+#[derive(Clone)]
 pub enum Entry {
     Field(Field),
     /// Categories or text, which are never features.
@@ -64,14 +68,25 @@ pub struct Table {
 }
 
 impl Table {
-    /// An array whose last axis holds the columns; one with a single axis is a single column.
-    pub fn of_matrix(path: &Path, array: Rc<Array>, kind: Kind) -> Result<Self> {
-        let mut shape = array.geometry.shape.clone();
-        let width = if shape.len() > 1 { shape.pop().expect("counted") } else { 1 };
+    /// A whole array, with a column for each index of `axes`. By default that is the last axis,
+    /// and an array with only one is a single column.
+    pub fn of_matrix(path: &Path, whole: &Field, axes: Option<&[usize]>) -> Result<Self> {
+        let (count, kind) = (whole.array.geometry.shape.len(), whole.kind);
+        let last = [count - 1];
+        let axes = axes.unwrap_or(&last[..usize::from(count > 1)]);
+        let mut order: Vec<usize> = (0..count).filter(|axis| !axes.contains(axis)).collect();
+        let row_axes = order.len();
+        order.extend(axes);
+        let array = match order.is_sorted() && axes.len() <= 1 {
+            true => whole.array.clone(),
+            false => Rc::new(whole.array.turned(&order, row_axes)),
+        };
+        let (shape, columns) = array.geometry.shape.split_at(row_axes);
+        let width = columns.iter().product();
         check_width(path, width)?;
         let field = |at| Field { array: array.clone(), width, offset: at * kind.size(), kind };
         let entries = (0..width).map(field).map(Entry::Field).collect();
-        Ok(Self { shape, entries, names: None, mixed: false })
+        Ok(Self { shape: shape.to_vec(), entries, names: None, mixed: false })
     }
 
     pub fn of_records(shape: Vec<usize>) -> Self {

@@ -30,7 +30,12 @@ struct Gzip {
 }
 
 impl Reader {
-    pub fn new(dataset: &Dataset, memory: Datatype, as_stored: bool) -> hdf5::Result<Self> {
+    pub fn new(
+        dataset: &Dataset,
+        handle: Handle,
+        memory: Datatype,
+        as_stored: bool,
+    ) -> hdf5::Result<Self> {
         let filters: Vec<i32> = types::filters(dataset)?.iter().map(|filter| filter.0).collect();
         let inner = filters.strip_prefix(&[H5Z_FILTER_SHUFFLE]);
         let gzip = match inner.unwrap_or(&filters) {
@@ -43,13 +48,14 @@ impl Reader {
             let items: f64 = chunk.iter().map(|&len| len as f64).product();
             CHUNK_BYTES.contains(&(items * memory.size() as f64))
         });
-        Ok(Self { dataset: Handle::new(dataset), memory, chunk, gzip: gzip.filter(|_| as_stored) })
+        Ok(Self { dataset: handle, memory, chunk, gzip: gzip.filter(|_| as_stored) })
     }
 
     /// The whole chunk at `corner`. `None` leaves it to the library, to read or to report.
     fn inflate(&self, corner: &[usize], len: usize, item: usize) -> Option<Vec<u8>> {
         let gzip = self.gzip?;
-        let stored = types::read_chunk(&self.dataset.open().ok()?, corner, 2 * len)?;
+        let stored =
+            self.dataset.with(|dataset| Ok(types::read_chunk(dataset, corner, 2 * len))).ok()??;
         let stream = &stored[..stored.len().checked_sub(if gzip.checksummed { 4 } else { 0 })?];
         let mut bytes = vec![0; len];
         let inflated = libdeflater::Decompressor::new().zlib_decompress(stream, &mut bytes);
@@ -64,8 +70,8 @@ impl Reader {
     }
 
     fn read_box(&self, block: &[Range<usize>], out: &mut [u8]) -> std::io::Result<()> {
-        let read = |dataset| types::read_block(&dataset, &self.memory, block, out);
-        self.dataset.open().and_then(read).map_err(std::io::Error::other)
+        let read = |dataset: &Dataset| types::read_block(dataset, &self.memory, block, out);
+        self.dataset.with(read).map_err(std::io::Error::other)
     }
 }
 

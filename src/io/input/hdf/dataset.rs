@@ -1,195 +1,222 @@
 //! One dataset, as a table or as a single column.
 
 use super::chunks::Reader;
-use super::types::{self, Member, Value};
+use super::handle::Handle;
+use super::types::{self, Member, Value, VariableText};
 use super::{attributes, storage};
 use crate::error::{Context, Result, refuse};
 use crate::io::input::binary::{
-    Array, Entry, Field, Geometry, Kind, Packing, RawFile, Storage, Table,
+    Array, Entry, Field, Geometry, Kind, Number, Packing, RawFile, Storage, Table, Texts,
 };
-use crate::io::input::{Cells, Column};
-use hdf5::{Dataset, Datatype, Location};
+use crate::io::input::tree::{self, Attribute, Holds, Object, Place};
+use hdf5::dataset::FillValue;
+use hdf5::plist::DatasetCreate;
+use hdf5::{Dataset, Datatype};
 use std::ops::Range;
-use std::path::Path;
 use std::rc::Rc;
 
-/// An object's name for messages.
-pub fn describe(object: &Location) -> String {
-    format!("{} in {}", object.name(), object.filename())
+const MATLAB_NUMBERS: [&str; 11] = [
+    "double", "single", "logical", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32",
+    "uint64",
+];
+
+pub struct Data {
+    pub dataset: Dataset,
+    pub place: Place,
 }
 
-pub fn reading(object: &Location) -> String {
-    format!("cannot read {}", describe(object))
-}
-
-pub fn is_matlab(dataset: &Dataset) -> bool {
-    attributes::has(dataset, "MATLAB_class")
-}
-
-/// The shape that the dataset's writer sees: MATLAB stores its arrays with the axes reversed.
-pub fn shape_of(dataset: &Dataset) -> Vec<usize> {
-    let mut shape = dataset.shape();
-    if is_matlab(dataset) {
-        shape.reverse();
+impl Data {
+    fn reading(&self) -> String {
+        format!("cannot read {}", self.place)
     }
-    shape
-}
 
-/// A shape without its axes of length 1.
-pub fn squeezed(shape: &[usize]) -> Vec<usize> {
-    let long: Vec<usize> = shape.iter().copied().filter(|&len| len != 1).collect();
-    if long.is_empty() { vec![1] } else { long }
-}
+    fn matlab_class(&self) -> Option<String> {
+        let object: &dyn Object = self;
+        object.texts("MATLAB_class").pop()
+    }
 
-/// What a dataset holds, unless it is something that would be misread as numbers.
-pub fn value_of(dataset: &Dataset) -> Result<Value> {
-    let name = || describe(dataset);
-    if let Some(class) = attributes::text(dataset, "MATLAB_class") {
-        let numeric = ["double", "single", "logical"].contains(&&*class) || class.contains("int");
-        if !numeric || attributes::has(dataset, "MATLAB_empty") {
-            let class = if numeric { "empty array" } else { &class };
-            refuse!("{} is a MATLAB {class}; save it as a numeric array", name());
+    /// MATLAB stores its arrays with the axes reversed.
+    fn seen_shape(&self) -> Vec<usize> {
+        let mut shape = self.dataset.shape();
+        if self.matlab_class().is_some() {
+            shape.reverse();
         }
+        shape
     }
-    if dataset.ndim() == 0 {
-        refuse!("{} holds a single value, and no rows", name());
-    }
-    let stored = dataset.dtype().and_then(|stored| types::classify(&stored));
-    let value = stored.or_input(|| reading(dataset))?;
-    if let Value::Record(members) = &value
-        && let [real, imaginary] = &members[..]
-        && [("r", "i"), ("real", "imag")].contains(&(&real.name, &imaginary.name))
-    {
-        refuse!("{} holds complex numbers; save their magnitudes or their parts", name());
-    }
-    Ok(value)
-}
 
-/// The geometry of a dataset that can be read, and whether parts of it were never written.
-fn geometry_of(dataset: &Dataset, item: usize) -> Result<(Geometry, bool)> {
-    let geometry = Geometry { shape: shape_of(dataset), column_major: is_matlab(dataset), item };
-    geometry.check(&describe(dataset))?;
-    Ok((geometry, storage::has_gaps(dataset, 0)?))
-}
-
-fn array(dataset: &Dataset, memory: Datatype, packing: Packing) -> Result<Rc<Array>> {
-    let (geometry, has_gaps) = geometry_of(dataset, memory.size())?;
-    let as_stored = dataset.dtype().is_ok_and(|stored| stored == memory);
-    let storage = match dataset.offset().filter(|_| as_stored && dataset.storage_size() > 0) {
-        Some(offset) => {
-            Storage::Raw(RawFile::open(dataset.filename().as_ref(), offset, &geometry)?)
-        }
-        None => {
-            let reader = Reader::new(dataset, memory, as_stored).or_input(|| reading(dataset))?;
-            Storage::Library(Box::new(reader), dataset.chunk())
-        }
-    };
-    let mut array = Array::new(describe(dataset), geometry, storage, packing);
-    array.has_gaps = has_gaps;
-    Ok(Rc::new(array))
-}
-
-/// Text of any length, in a dataset of its own or in a `member` of records.
-struct Texts {
-    dataset: Dataset,
-    member: Option<String>,
-    text: Datatype,
-    shape: Vec<usize>,
-}
-
-impl Texts {
-    fn entry(dataset: &Dataset, member: Option<&str>, text: &Datatype) -> Result<Entry> {
-        let shape = geometry_of(dataset, 1)?.0.shape;
-        let (dataset, member, text) = (dataset.clone(), member.map(Into::into), text.clone());
-        Ok(Entry::Labels(Rc::new(Self { dataset, member, text, shape })))
-    }
-}
-
-impl Column for Texts {
-    fn read(&self, rows: Range<usize>) -> Result<Cells> {
-        let inner: usize = self.shape[1..].iter().product();
-        let mut block: Vec<_> = self.shape.iter().map(|&len| 0..len).collect();
-        block[0] = rows.start / inner..rows.end.div_ceil(inner);
-        let cells = types::read_text(&self.dataset, self.member.as_deref(), &self.text, &block);
-        let cells = cells.or_input(|| reading(&self.dataset))?.into_iter();
-        Ok(Cells::Text(cells.skip(rows.start % inner).take(rows.len()).collect()))
-    }
-}
-
-/// All of a dataset's values, as one column.
-pub fn entry(dataset: &Dataset) -> Result<Entry> {
-    match value_of(dataset)? {
-        Value::Fixed { mut kind, count: 1, memory, .. } => {
-            let packing = match &mut kind {
-                Kind::Number(number) => attributes::packing(dataset, number)?,
-                _ => Packing::default(),
-            };
-            Ok(Entry::Field(Field::whole(array(dataset, memory, packing)?, kind)))
-        }
-        Value::Text(text) => Texts::entry(dataset, None, &text),
-        _ => Ok(Entry::Unreadable),
-    }
-}
-
-pub fn table(path: &Path, dataset: &Dataset) -> Result<Table> {
-    match value_of(dataset)? {
-        Value::Record(members) => records(path, dataset, &members),
-        Value::Fixed { kind, count: count @ 2.., memory, .. } => {
-            let mut table = Table::of_records(shape_of(dataset));
-            let field = Field::whole(array(dataset, memory, Packing::default())?, kind);
-            table.push_field(path, "", field, count)?;
-            Ok(Table { names: None, mixed: false, ..table })
-        }
-        _ => match entry(dataset)? {
-            Entry::Field(field @ Field { kind: Kind::Number(_), .. }) => {
-                let shape = squeezed(&field.array.geometry.shape);
-                // MATLAB has no 1-D arrays: a vector is 1 × n or n × 1.
-                match is_matlab(dataset) && shape.len() == 1 {
-                    true => Ok(Table {
-                        shape,
-                        entries: vec![Entry::Field(field)],
-                        names: None,
-                        mixed: false,
-                    }),
-                    false => Table::of_matrix(path, field.array, field.kind),
-                }
+    /// What the dataset holds, unless it is something that would be misread as numbers.
+    fn value(&self) -> Result<Value> {
+        let name = &self.place;
+        if let Some(class) = self.matlab_class() {
+            let numeric = MATLAB_NUMBERS.contains(&&*class);
+            if !numeric || self.attribute("MATLAB_empty").is_some() {
+                let class = if numeric { "empty array" } else { &class };
+                refuse!("{name} is a MATLAB {class}; save it as a numeric array");
             }
-            _ => refuse!("{} does not hold numbers; set input.dataset", describe(dataset)),
-        },
+        }
+        if self.dataset.ndim() == 0 {
+            refuse!("{name} holds a single value, and no rows");
+        }
+        let stored = self.dataset.dtype().and_then(|stored| types::classify(&stored));
+        let value = stored.or_input(|| self.reading())?;
+        if let Value::Record(members) = &value
+            && let [real, imaginary] = &members[..]
+            && [("r", "i"), ("real", "imag")].contains(&(&real.name, &imaginary.name))
+        {
+            refuse!("{name} holds complex numbers; save their magnitudes or their parts");
+        }
+        Ok(value)
+    }
+
+    /// The geometry of a dataset that can be read, and whether parts of it were never written.
+    fn geometry(&self, item: usize) -> Result<(Geometry, bool)> {
+        let geometry = Geometry::new(self.seen_shape(), self.matlab_class().is_some(), item);
+        geometry.check(&self.place.to_string())?;
+        Ok((geometry, storage::has_gaps(&self.dataset, 0)?))
+    }
+
+    fn handle(&self) -> Handle {
+        Handle::new(&self.dataset, (self.place.file.to_path_buf(), self.place.path.clone()))
+    }
+
+    fn array(&self, memory: Datatype, packing: Packing) -> Result<Rc<Array>> {
+        let (dataset, (geometry, has_gaps)) = (&self.dataset, self.geometry(memory.size())?);
+        let as_stored = dataset.dtype().is_ok_and(|stored| stored == memory);
+        let storage = match dataset.offset().filter(|_| as_stored && dataset.storage_size() > 0) {
+            Some(offset) => {
+                Storage::Raw(RawFile::open(dataset.filename().as_ref(), offset, &geometry)?)
+            }
+            None => {
+                let reader = Reader::new(dataset, self.handle(), memory, as_stored);
+                Storage::Library(Box::new(reader.or_input(|| self.reading())?), dataset.chunk())
+            }
+        };
+        let mut array = Array::new(self.place.to_string(), geometry, storage, packing);
+        array.has_gaps = has_gaps;
+        Ok(Rc::new(array))
+    }
+
+    /// Text of any length, in the dataset itself or in a `member` of its records.
+    fn texts(&self, member: Option<&str>) -> Result<Entry> {
+        let (handle, member, reading) = (self.handle(), member.map(String::from), self.reading());
+        let decode = move |block: &[Range<usize>]| {
+            let cells =
+                handle.with(|dataset| VariableText::of(dataset, member.as_deref())?.read(block));
+            cells.or_input(|| format!("{reading}, which may be damaged"))
+        };
+        let chunk = self.dataset.chunk().map_or(1, |chunk| chunk[0]);
+        Ok(Entry::Labels(Rc::new(Texts::new(self.geometry(1)?.0.shape, chunk, decode))))
+    }
+
+    /// The fill value of a dataset that has no `_FillValue`.
+    fn default_fill(&self, number: Number) -> Option<f64> {
+        let is_set = |list: &DatasetCreate| list.fill_value_defined() == FillValue::UserDefined;
+        let own =
+            self.dataset.dcpl().ok().filter(is_set).and_then(|list| list.fill_value_as::<f64>());
+        // Zero is too often both the fill value and a measurement.
+        let own = own.filter(|&fill| fill != 0.0);
+        match attributes::is_netcdf_variable(&self.dataset) {
+            // In no-fill mode the file does not record netCDF's defaults, but writers still use them.
+            true => tree::standard_fill(number).map(|standard| own.unwrap_or(standard)),
+            false => own,
+        }
+    }
+
+    fn record_table(&self, members: &[Member]) -> Result<Table> {
+        let (dataset, path) = (&self.dataset, &self.place.file);
+        let fixed = members.iter().filter_map(|member| match &member.value {
+            Value::Fixed { memory, .. } => Some((member, memory)),
+            _ => None,
+        });
+        // Records that need no conversion are read as they are stored, which is far quicker.
+        let as_stored = fixed.clone().filter(|(member, memory)| member.stored == **memory).count()
+            == members.len();
+        let memory = match as_stored {
+            true => dataset.dtype(),
+            false => {
+                types::record(&fixed.map(|(m, memory)| (&*m.name, memory)).collect::<Vec<_>>())
+            }
+        };
+        let array = self.array(memory.or_input(|| self.reading())?, Packing::default())?;
+        let (mut table, mut packed) = (Table::of_records(self.seen_shape()), 0);
+        for Member { name, offset, value, .. } in members {
+            match value {
+                &Value::Fixed { kind, count, is_category, .. } => {
+                    let offset = if as_stored { *offset } else { packed };
+                    packed += count * kind.size();
+                    if offset + count * kind.size() > array.geometry.item {
+                        refuse!("{} is damaged: {name} lies outside its record", array.name);
+                    }
+                    let field = Field { offset, ..Field::whole(array.clone(), kind) };
+                    match is_category {
+                        true => table.push(name.clone(), Entry::Labels(Rc::new(field))),
+                        false => table.push_field(path, name, field, count)?,
+                    }
+                }
+                Value::Text => table.push(name.clone(), self.texts(Some(name))?),
+                _ => table.push(name.clone(), Entry::Unreadable),
+            }
+        }
+        Ok(table)
     }
 }
 
-fn records(path: &Path, dataset: &Dataset, members: &[Member]) -> Result<Table> {
-    let fixed = members.iter().filter_map(|member| match &member.value {
-        Value::Fixed { memory, .. } => Some((member, memory)),
-        _ => None,
-    });
-    // Records that need no conversion are read as they are stored, which is far quicker.
-    let as_stored =
-        fixed.clone().filter(|(member, memory)| member.stored == **memory).count() == members.len();
-    let memory = match as_stored {
-        true => dataset.dtype(),
-        false => types::record(&fixed.map(|(m, memory)| (&*m.name, memory)).collect::<Vec<_>>()),
-    };
-    let array = array(dataset, memory.or_input(|| reading(dataset))?, Packing::default())?;
-    let (mut table, mut packed) = (Table::of_records(shape_of(dataset)), 0);
-    for Member { name, offset, value, .. } in members {
-        match value {
-            &Value::Fixed { kind, count, is_category, .. } => {
-                let offset = if as_stored { *offset } else { packed };
-                packed += count * kind.size();
-                if offset + count * kind.size() > array.geometry.item {
-                    refuse!("{} is damaged: {name} lies outside its record", array.name);
-                }
-                let field = Field { offset, ..Field::whole(array.clone(), kind) };
-                match is_category {
-                    true => table.push(name.clone(), Entry::Labels(Rc::new(field))),
-                    false => table.push_field(path, name, field, count)?,
-                }
-            }
-            Value::Text(text) => table.push(name.clone(), Texts::entry(dataset, Some(name), text)?),
-            _ => table.push(name.clone(), Entry::Unreadable),
+impl Object for Data {
+    fn place(&self) -> &Place {
+        &self.place
+    }
+
+    fn attribute(&self, name: &str) -> Option<Attribute> {
+        attributes::read(&self.dataset, name)
+    }
+
+    fn shape(&self) -> Option<Vec<usize>> {
+        Some(self.seen_shape())
+    }
+
+    fn dimensions(&self) -> Option<Vec<String>> {
+        attributes::dimensions(&self.dataset)
+    }
+
+    fn holds(&self) -> Holds {
+        let is_no_data = self.attribute("MATLAB_empty").is_some()
+            || self.matlab_class().is_some_and(|class| class == "char");
+        match self.value() {
+            // MATLAB's cells, objects and struct arrays, and complex numbers, may well be the data.
+            Err(_) if !is_no_data => Holds::Table,
+            Ok(Value::Other) if self.dataset.ndim() > 1 => Holds::Table,
+            Ok(Value::Record(_) | Value::Fixed { count: 2.., .. }) => Holds::Table,
+            Ok(Value::Fixed { kind: Kind::Number(_), .. }) => Holds::Numbers,
+            _ => Holds::Other,
         }
     }
-    Ok(table)
+
+    fn entry(&self) -> Result<Entry> {
+        match self.value()? {
+            Value::Fixed { mut kind, count: 1, memory, .. } => {
+                let packing = match &mut kind {
+                    Kind::Number(number) => {
+                        tree::packing(self, number, self.default_fill(*number))?
+                    }
+                    _ => Packing::default(),
+                };
+                Ok(Entry::Field(Field::whole(self.array(memory, packing)?, kind)))
+            }
+            Value::Text => self.texts(None),
+            _ => Ok(Entry::Unreadable),
+        }
+    }
+
+    fn records(&self) -> Result<Option<Table>> {
+        match self.value()? {
+            Value::Record(members) => self.record_table(&members).map(Some),
+            Value::Fixed { kind, count: count @ 2.., memory, .. } => {
+                let mut table = Table::of_records(self.seen_shape());
+                let field = Field::whole(self.array(memory, Packing::default())?, kind);
+                table.push_field(&self.place.file, "", field, count)?;
+                Ok(Some(Table { names: None, mixed: false, ..table }))
+            }
+            _ => Ok(None),
+        }
+    }
 }

@@ -1,66 +1,46 @@
-//! Datasets that are open only while they are in use: each open file costs the library half a
-//! megabyte, and an input can have thousands.
+//! Datasets that are open only while they are in use.
+//!
+//! HDF5 1.10 reads text of any length through the first opening of its dataset, even once that is
+//! closed, and another thread may have made that one. So a dataset with such text is only ever
+//! open within one hold of the library's lock.
 
 use super::types::{self, Value};
+use crate::io::input::pool::Pool;
 use hdf5::Dataset;
-use std::cell::RefCell;
-use std::collections::VecDeque;
-use std::mem::ManuallyDrop;
+use hdf5::sync::sync;
+use std::path::PathBuf;
 
-const MOST_OPEN: usize = 64;
+/// A file, and the path from its root that leads to a dataset, perhaps through links.
+pub type Address = (PathBuf, String);
 
-/// A file's path, and a dataset's within it.
-type Address = (String, String);
+static DATASETS: Pool<Address, Dataset> = Pool::new();
 
-thread_local! {
-    /// The most recently used comes last. At exit, the bindings' own thread state may be gone.
-    static OPEN: ManuallyDrop<RefCell<VecDeque<(Address, Dataset)>>> = ManuallyDrop::default();
-}
-
-pub enum Handle {
-    Named(Address),
-    /// It cannot be opened again. Its name may not lead back to it, behind an external link; and
-    /// HDF5 1.10 reads text of any length through the first opening, even once that is closed.
-    Held(Dataset),
+pub struct Handle {
+    address: Address,
+    may_stay_open: bool,
 }
 
 impl Handle {
-    pub fn new(dataset: &Dataset) -> Self {
-        let named = Self::Named((dataset.filename(), dataset.name()));
-        let token =
-            |dataset: &Dataset| dataset.loc_info().ok().map(|info| (info.fileno, info.token));
+    pub fn new(dataset: &Dataset, address: Address) -> Self {
         let is_fixed = |value: &Value| matches!(value, Value::Fixed { .. });
-        let has_fixed_size = match dataset.dtype().and_then(|stored| types::classify(&stored)) {
+        let may_stay_open = match dataset.dtype().and_then(|stored| types::classify(&stored)) {
             Ok(Value::Record(members)) => members.iter().all(|member| is_fixed(&member.value)),
             value => value.is_ok_and(|value| is_fixed(&value)),
         };
-        match has_fixed_size && named.open().is_ok_and(|found| token(&found) == token(dataset)) {
-            true => named,
-            false => Self::Held(dataset.clone()),
-        }
+        Self { address, may_stay_open }
     }
 
-    pub fn open(&self) -> hdf5::Result<Dataset> {
-        let address = match self {
-            Self::Named(address) => address,
-            Self::Held(dataset) => return Ok(dataset.clone()),
-        };
-        OPEN.with(|open| {
-            let mut open = open.borrow_mut();
-            let known = open.iter().rposition(|entry| entry.0 == *address);
-            let entry = match known.and_then(|at| open.remove(at)) {
-                Some(entry) => entry,
-                None => {
-                    let dataset = crate::io::open_hdf5(address.0.as_ref())?.dataset(&address.1)?;
-                    (address.clone(), dataset)
-                }
-            };
-            let dataset = entry.1.clone();
-            open.push_back(entry);
-            if open.len() > MOST_OPEN {
-                open.pop_front();
-            }
-            Ok(dataset)
-        })
+    pub fn with<T>(&self, read: impl FnOnce(&Dataset) -> hdf5::Result<T>) -> hdf5::Result<T> {
+        let open = || crate::io::open_hdf5(&self.address.0)?.dataset(&self.address.1);
+        match self.may_stay_open {
+            true => read(&DATASETS.get(&self.address, open)?),
+            false => sync(|| read(&open()?)),
+        }
+    }
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        DATASETS.close(&self.address);
     }
 }

@@ -1,16 +1,37 @@
 //! Whether a dataset's values are all there. The library gives zeros for those that are not.
 
-use super::dataset::{describe, reading};
-use super::find::{self, Object};
 use super::types;
 use crate::error::{Context, Result, refuse};
-use hdf5::Dataset;
 use hdf5::dataset::{FillTime, FillValue, Layout};
 use hdf5::plist::dataset_create::ExternalFile;
+use hdf5::{Dataset, Group};
 use std::path::{Path, PathBuf};
 
 /// Virtual datasets can form a cycle.
 const MAX_DEPTH: usize = 16;
+
+fn describe(dataset: &Dataset) -> String {
+    format!("{} in {}", dataset.name(), dataset.filename())
+}
+
+fn reading(dataset: &Dataset) -> String {
+    format!("cannot read {}", describe(dataset))
+}
+
+/// `None` if nothing has that name.
+pub fn open_dataset(parent: &Group, name: &str) -> Result<Option<Dataset>> {
+    match parent.dataset(name) {
+        Ok(dataset) => Ok(Some(dataset)),
+        Err(_) if !parent.link_exists(name) => Ok(None),
+        Err(cause) if cause.to_string().contains("version") => refuse!(
+            "{name} in {} needs a newer HDF5 than this build's {} ({cause}); save it without \
+             libver=\"latest\", or build against a newer HDF5",
+            parent.filename(),
+            crate::io::hdf5_version()
+        ),
+        Err(cause) => refuse!("cannot open {name} in {}: {cause}", parent.filename()),
+    }
+}
 
 /// Whether parts of `dataset` were never written, and so read as its fill value. Values that are
 /// absent in any other way are refused. `depth` counts the virtual datasets that led here.
@@ -105,8 +126,8 @@ fn virtual_has_gaps(dataset: &Dataset, depth: usize) -> Result<bool> {
         let count = if numbered(0) == numbered(1) { 1 } else { usize::MAX };
         for (block, [file, part]) in (0..count).map(numbered).enumerate() {
             let root = source_file(dataset, &file);
-            match root.map(|root| find::object(&root, &part)).transpose()?.flatten() {
-                Some(Object::Dataset(source)) => gaps |= has_gaps(&source, depth + 1)?,
+            match root.map(|root| open_dataset(&root, &part)).transpose()?.flatten() {
+                Some(source) => gaps |= has_gaps(&source, depth + 1)?,
                 _ if block > 0 => break,
                 _ => refuse!(
                     "{name} is a virtual dataset, and its source {part} in {file} is missing or \
@@ -125,7 +146,7 @@ fn source_file(dataset: &Dataset, name: &str) -> Option<hdf5::File> {
     }
     let (own, whole) = (PathBuf::from(dataset.filename()), Path::new(name));
     let absolute = whole.is_absolute().then(|| whole.to_owned());
-    let name = if whole.is_absolute() { find::leaf(name) } else { name };
+    let name = if whole.is_absolute() { name.rsplit('/').next().unwrap_or(name) } else { name };
     let variable = std::env::var("HDF5_VDS_PREFIX").unwrap_or_default();
     let listed = variable.split(':').map(PathBuf::from).chain([prefix(dataset, &variable)]);
     let listed = listed.filter(|folder| folder != Path::new("")).map(|folder| folder.join(name));

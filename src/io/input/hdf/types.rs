@@ -25,7 +25,7 @@ pub enum Value {
         is_category: bool,
     },
     /// Text of any length.
-    Text(Datatype),
+    Text,
     Record(Vec<Member>),
     Other,
 }
@@ -77,7 +77,7 @@ fn number(stored: &Datatype) -> hdf5::Result<(Number, Datatype)> {
         for order in [ByteOrder::LittleEndian, ByteOrder::BigEndian] {
             if native.with_byte_order(order)? == *stored {
                 let swapped = native.byte_order() != order;
-                return Ok((Number { class, size, swapped }, stored.clone()));
+                return Ok((Number { class, size, swapped }, native.with_byte_order(order)?));
             }
         }
     }
@@ -105,7 +105,7 @@ pub fn classify(stored: &Datatype) -> hdf5::Result<Value> {
                 let byte = Number { class: Class::Unsigned, size: 1, swapped: false };
                 fixed(Kind::Number(byte), stored.clone(), false)
             }
-            TypeClass::H5T_STRING if h5t::H5Tis_variable_str(id) > 0 => Value::Text(stored.clone()),
+            TypeClass::H5T_STRING if h5t::H5Tis_variable_str(id) > 0 => Value::Text,
             TypeClass::H5T_STRING => fixed(Kind::Utf8(stored.size()), stored.clone(), false),
             TypeClass::H5T_ARRAY => match (stored.base()?, classify(&stored.base()?)?) {
                 (base, Value::Fixed { kind, count, memory, is_category }) if memory == base => {
@@ -164,18 +164,36 @@ pub fn read_block(
     })
 }
 
-/// Reads a box of text. `text` is from [`Value::Text`]: the dataset's own, or that of `member`.
-pub fn read_text(
-    dataset: &Dataset,
-    member: Option<&str>,
-    text: &Datatype,
-    block: &[Range<usize>],
-) -> hdf5::Result<Vec<String>> {
-    let memory = member.map_or(Ok(text.clone()), |name| record(&[(name, text)]))?;
-    let mut addresses = vec![0_usize; block.iter().map(Range::len).product()];
-    read_block(dataset, &memory, block, bytemuck::cast_slice_mut(&mut addresses))?;
-    // SAFETY: the library has just put a string of its own, or null, at each place.
-    Ok(sync(|| addresses.iter().map(|&at| unsafe { take_string(at as *mut c_char) }).collect()))
+/// A dataset, or a member of its records, that is known to hold text of any length. Only then
+/// does a read give pointers that may be followed and freed.
+pub struct VariableText<'a> {
+    dataset: &'a Dataset,
+    /// One pointer wide, and made from the dataset's own type.
+    memory: Datatype,
+}
+
+impl<'a> VariableText<'a> {
+    pub fn of(dataset: &'a Dataset, member: Option<&str>) -> hdf5::Result<Self> {
+        let stored = dataset.dtype()?;
+        let memory = match (classify(&stored)?, member) {
+            (Value::Text, None) => Some(stored),
+            (Value::Record(members), Some(name)) => members
+                .iter()
+                .find(|member| member.name == name && matches!(member.value, Value::Text))
+                .map(|member| record(&[(name, &member.stored)]))
+                .transpose()?,
+            _ => None,
+        };
+        Ok(Self { dataset, memory: memory.ok_or("it does not hold text")? })
+    }
+
+    pub fn read(&self, block: &[Range<usize>]) -> hdf5::Result<Vec<String>> {
+        let mut addresses = vec![0_usize; block.iter().map(Range::len).product()];
+        read_block(self.dataset, &self.memory, block, bytemuck::cast_slice_mut(&mut addresses))?;
+        // SAFETY: `of` proved the type, so the library has just put a string of its own, or null,
+        // at each place that it did not leave at zero.
+        Ok(sync(|| addresses.iter().map(|&at| unsafe { take_string(at as *mut c_char) }).collect()))
+    }
 }
 
 /// The number and name of each filter that `dataset` passes through.
@@ -217,7 +235,7 @@ pub fn read_chunk(dataset: &Dataset, corner: &[usize], most: usize) -> Option<Ve
         let mut bytes = vec![0_u8; Some(size as usize).filter(|size| (1..=most).contains(size))?];
         let out = bytes.as_mut_ptr().cast();
         let read =
-            hdf5_sys::h5d::H5Dread_chunk(id, H5P_DEFAULT, corner.as_ptr(), &mut skipped, out);
+            hdf5_sys::h5d::H5Dread_chunk1(id, H5P_DEFAULT, corner.as_ptr(), &mut skipped, out);
         (read >= 0 && skipped == 0).then_some(bytes)
     })
 }

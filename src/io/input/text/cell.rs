@@ -1,6 +1,6 @@
 //! What one field of text means.
 
-use crate::io::input::Decimal;
+use crate::io::input::settings::Decimal;
 
 const MISSING: [&str; 9] = ["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?"];
 

@@ -1,9 +1,10 @@
 //! Telling titles and column names from the first row of data.
 
 use super::cell::{is_text, number, opens_comment};
-use super::layout::{Head, Line, are_distinct};
+use super::head::{Head, Line, are_distinct};
 use super::source::{Fault, Scanned};
-use crate::io::input::{InputSettings, plain_integer};
+use crate::io::input::settings::InputSettings;
+use crate::io::input::tile::plain_integer;
 
 pub struct Start {
     pub names: Option<Vec<String>>,

@@ -2,9 +2,9 @@
 
 use super::split::record_end;
 use crate::error::{Context, Error, Result};
-use crate::io::input::MAX_ROW_BYTES;
-use std::fs::File;
-use std::os::unix::fs::FileExt;
+use crate::io::input::limits::MAX_ROW_BYTES;
+use crate::io::input::pool::Bytes;
+use crate::io::input::scratch::Scratch;
 use std::path::{Path, PathBuf};
 
 /// Bytes in one read of a long scan.
@@ -12,7 +12,7 @@ pub const BLOCK: usize = 1 << 18;
 
 pub struct Source {
     pub path: PathBuf,
-    file: File,
+    bytes: Bytes,
     /// Where the text starts, after any byte-order mark.
     pub start: u64,
     pub end: u64,
@@ -25,31 +25,22 @@ pub struct Fault(pub u64, pub String);
 pub type Scanned<T> = std::result::Result<T, Fault>;
 
 impl Source {
-    pub fn open(path: &Path) -> Result<Self> {
-        let opening = || format!("cannot read {}", path.display());
-        let mut file = File::open(path).or_input(opening)?;
-        let mut mark = [0; 3];
-        file.read_at(&mut mark, 0).or_input(opening)?;
-        let start = if mark == *b"\xef\xbb\xbf" { 3 } else { 0 };
-        if let [0xff, 0xfe, _] | [0xfe, 0xff, _] = mark {
-            // Offsets must count bytes of UTF-8, so UTF-16 is decoded once, into a copy.
-            let copying = || format!("cannot make a temporary UTF-8 copy of {}", path.display());
-            let mut copy = tempfile::tempfile().or_failure(copying)?;
-            let mut decoder = encoding_rs_io::DecodeReaderBytes::new(file);
-            std::io::copy(&mut decoder, &mut copy).or_failure(copying)?;
-            file = copy;
+    pub fn open(path: &Path, scratch: &Scratch) -> Result<Self> {
+        let name = path.display().to_string();
+        let mut bytes = Bytes::open(path).or_input(|| format!("cannot read {name}"))?;
+        // Offsets must count bytes of UTF-8, so UTF-16 is decoded once, into a copy.
+        if bytes.holds(0, b"\xff\xfe") || bytes.holds(0, b"\xfe\xff") {
+            bytes = scratch.unpack(&name, encoding_rs_io::DecodeReaderBytes::new(bytes))?;
         }
-        let end = file.metadata().or_input(opening)?.len();
-        Ok(Self { path: path.into(), file, start, end })
+        let start = if bytes.holds(0, b"\xef\xbb\xbf") { 3 } else { 0 };
+        Ok(Self { path: path.into(), start, end: bytes.len(), bytes })
     }
 
     /// Adds up to `len` bytes from `at` to `buffer`.
     fn append(&self, buffer: &mut Vec<u8>, at: u64, len: usize) -> Scanned<()> {
         let old = buffer.len();
         buffer.resize(old + len.min((self.end - at) as usize), 0);
-        self.file
-            .read_exact_at(&mut buffer[old..], at)
-            .map_err(|cause| Fault(at, cause.to_string()))
+        self.bytes.read_at(&mut buffer[old..], at).map_err(|cause| Fault(at, cause.to_string()))
     }
 
     /// Hands `take` each record from `from` on with its offset, until it returns false. Returns

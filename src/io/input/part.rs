@@ -1,0 +1,130 @@
+//! What every format's reader gives: one opened file.
+
+use super::columns::Roles;
+use super::settings::InputSettings;
+use super::tile::{Cells, Tile};
+use crate::error::{Result, refuse};
+use crate::matrix::RowSlices;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+/// The numbers of one file. Reads may come in any order, and never in parallel.
+pub trait Matrix {
+    /// `rows` is never empty. A declared fill value is returned as [`Element::FILL`].
+    fn read(&self, rows: Range<usize>) -> Result<Tile>;
+
+    /// Some ascending rows from the span of one tile.
+    fn pick(&self, rows: &[usize]) -> Result<Tile> {
+        let span = rows[0]..rows[rows.len() - 1] + 1;
+        let places = || rows.iter().map(|row| row - span.start);
+        Ok(match self.read(span.clone())? {
+            whole if span.len() == rows.len() => whole,
+            Tile::Single(values) => Tile::Single(values.pick(places())),
+            Tile::Double(values) => Tile::Double(values.pick(places())),
+        })
+    }
+
+    /// The line of a text file that holds `row`.
+    fn line_of(&self, _row: usize) -> Option<usize> {
+        None
+    }
+}
+
+/// One value per row, beside the matrix: classes, ids or another tool's labels.
+pub trait Column {
+    fn read(&self, rows: Range<usize>) -> Result<Cells>;
+
+    /// Whether every read gives [`Cells::Integers`].
+    fn holds_integers(&self) -> bool {
+        false
+    }
+}
+
+/// One opened file.
+pub struct Part {
+    pub path: PathBuf,
+    /// The shape without the feature axis; its product is the number of rows.
+    pub shape: Vec<usize>,
+    pub columns: usize,
+    pub column_names: Option<Vec<String>>,
+    pub matrix: Box<dyn Matrix>,
+    pub truth: Option<Box<dyn Column>>,
+    pub ids: Option<Box<dyn Column>>,
+    pub member_labels: Vec<Box<dyn Column>>,
+    /// What the user should know about how the file was read.
+    pub notes: Vec<String>,
+}
+
+/// Which column to read beside the matrix.
+#[derive(Debug, Clone, Copy)]
+pub enum Side {
+    Truth,
+    Ids,
+    MemberLabels(usize),
+}
+
+impl Part {
+    pub(super) fn new(
+        path: &Path,
+        shape: Vec<usize>,
+        roles: Roles,
+        matrix: Box<dyn Matrix>,
+    ) -> Self {
+        Self {
+            path: path.into(),
+            shape,
+            columns: roles.features.len(),
+            column_names: roles.feature_names,
+            matrix,
+            truth: None,
+            ids: None,
+            member_labels: Vec::new(),
+            notes: roles.notes,
+        }
+    }
+
+    /// Opens the side columns that `settings` names. `open` also learns which each will be.
+    pub(super) fn with_sides(
+        mut self,
+        settings: &InputSettings,
+        open: impl Fn(Side, &str) -> Result<Box<dyn Column>>,
+    ) -> Result<Self> {
+        let named = |side, name: &Option<String>| {
+            name.as_ref().filter(|name| !name.is_empty()).map(|name| open(side, name)).transpose()
+        };
+        self.truth = named(Side::Truth, &settings.truth)?;
+        self.ids = named(Side::Ids, &settings.ids)?.or(self.ids);
+        for (index, name) in settings.member_labels.iter().enumerate() {
+            self.member_labels.push(open(Side::MemberLabels(index), name)?);
+        }
+        Ok(self)
+    }
+
+    pub(super) fn check_matches(&self, first: &Self) -> Result<()> {
+        const REMEDY: &str = "choose the same columns from every file with input.columns";
+        let (name, first_name) = (self.path.display(), first.path.display());
+        if self.columns != first.columns {
+            let (own, other) = (self.columns, first.columns);
+            refuse!("{name} has {own} feature columns, but {first_name} has {other}; {REMEDY}");
+        }
+        let mut pairs = self.column_names.iter().flatten().zip(first.column_names.iter().flatten());
+        if let Some((own, other)) = pairs.find(|(own, other)| own != other) {
+            refuse!("{name} has the column {own:?} where {first_name} has {other:?}; {REMEDY}");
+        }
+        if self.ids.is_some() != first.ids.is_some() {
+            refuse!(
+                "only one of {first_name} and {name} has row ids; name them in input.ids, or set \
+                 input.ids = \"\" for none"
+            );
+        }
+        Ok(())
+    }
+
+    pub(super) fn side(&self, side: Side) -> Option<&dyn Column> {
+        match side {
+            Side::Truth => self.truth.as_deref(),
+            Side::Ids => self.ids.as_deref(),
+            Side::MemberLabels(index) => self.member_labels.get(index).map(|column| &**column),
+        }
+    }
+}

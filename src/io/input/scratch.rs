@@ -1,0 +1,118 @@
+//! Unpacked copies of what a format does not let ranks read in parts.
+//!
+//! The ranks of a node share one temporary file, which has no name and so cannot be left behind.
+//! Every rank asks for the same copies in the same order, and the first to ask makes each.
+
+use super::limits::MAX_UNPACKED_BYTES;
+use super::pool::Bytes;
+use crate::comm::Comm;
+use crate::error::{Context, Error, Result, refuse};
+use std::cell::Cell;
+use std::fs::File;
+use std::hash::{BuildHasher, RandomState};
+use std::io::Read;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::sync::Arc;
+
+/// Each copy follows a record of how making it went, padded to this many bytes.
+const RECORD: usize = 4096;
+
+pub struct Scratch {
+    /// Most inputs need no copy, so a failure waits until one does.
+    file: std::io::Result<Arc<File>>,
+    end: Cell<u64>,
+}
+
+/// A copy that is being made.
+pub struct Draft<'a> {
+    file: &'a File,
+    start: u64,
+    name: &'a str,
+}
+
+fn failed(name: &str) -> String {
+    let folder = std::env::temp_dir();
+    format!("cannot unpack {name} in {}; set TMPDIR to a local disk with room", folder.display())
+}
+
+impl Draft<'_> {
+    /// Refuses a copy of `len` bytes, if that is too many.
+    pub fn check_size(&self, len: u64) -> Result<()> {
+        if len > MAX_UNPACKED_BYTES {
+            refuse!(
+                "{} must be unpacked before it is read, and exceeds the limit of {} GiB for that; \
+                 save it by rows, as HDF5, Zarr, Parquet or plain text",
+                self.name,
+                MAX_UNPACKED_BYTES >> 30
+            );
+        }
+        Ok(())
+    }
+
+    pub fn write_at(&self, bytes: &[u8], at: u64) -> Result<()> {
+        self.check_size(at + bytes.len() as u64)?;
+        self.file.write_all_at(bytes, self.start + at).or_failure(|| failed(self.name))
+    }
+
+    pub fn read_at(&self, out: &mut [u8], at: u64) -> Result<()> {
+        self.file.read_exact_at(out, self.start + at).or_failure(|| failed(self.name))
+    }
+}
+
+impl Scratch {
+    /// Collective.
+    pub fn new(comm: &Comm) -> Self {
+        let token = comm.on_root(|| RandomState::new().hash_one(0));
+        // Nodes may share the folder, but each needs a file of its own.
+        let node = sysinfo::System::host_name().unwrap_or_default();
+        let path = std::env::temp_dir().join(format!("srec-mpi-{token:016x}-{node}"));
+        let mut options = File::options();
+        options.read(true).write(true).create(true).mode(0o600).custom_flags(libc::O_NOFOLLOW);
+        let file = options.open(&path).map(Arc::new);
+        // Once this returns, every rank has the file open.
+        comm.total(0);
+        let _ = std::fs::remove_file(path);
+        Self { file, end: Cell::new(0) }
+    }
+
+    /// The copy of `name` that `make` writes. It returns the copy's length.
+    pub fn make(&self, name: &str, make: impl FnOnce(&Draft) -> Result<u64>) -> Result<Bytes> {
+        let (file, at) = (self.file.as_ref().or_failure(|| failed(name))?, self.end.get());
+        let start = at + RECORD as u64;
+        let once = || {
+            let mut record = [0; RECORD];
+            if file.read_exact_at(&mut record, at).is_ok()
+                && let Ok(Some(outcome)) = postcard::from_bytes::<Option<Result<u64>>>(&record)
+            {
+                return outcome;
+            }
+            let outcome = make(&Draft { file, start, name });
+            record.fill(0);
+            // Without the record, the next rank makes the copy again.
+            if postcard::to_slice(&Some(&outcome), &mut record).is_ok() {
+                let _ = file.write_all_at(&record, at);
+            }
+            outcome
+        };
+        file.lock().or_failure(|| failed(name))?;
+        let outcome = once();
+        file.unlock().or_failure(|| failed(name))?;
+        let len = outcome?;
+        self.end.set(start + len);
+        Ok(Bytes::within(file.clone(), start..start + len))
+    }
+
+    /// A copy of all that `decoder` gives.
+    pub fn unpack(&self, name: &str, mut decoder: impl Read) -> Result<Bytes> {
+        self.make(name, |draft| {
+            let (mut block, mut len) = (Vec::new(), 0);
+            let damaged = |cause| Error::Input(format!("{name} is truncated or damaged: {cause}"));
+            while (&mut decoder).take(1 << 20).read_to_end(&mut block).map_err(damaged)? > 0 {
+                draft.write_at(&block, len)?;
+                len += block.len() as u64;
+                block.clear();
+            }
+            Ok(len)
+        })
+    }
+}

@@ -1,0 +1,222 @@
+//! The files of an input, stacked into one matrix.
+
+use super::columns;
+use super::files::{self, SideFile};
+use super::part::{Part, Side};
+use super::scratch::Scratch;
+use super::settings::{InputSettings, Missing};
+use super::tile::{Cells, Tile};
+use crate::comm::Comm;
+use crate::error::{Result, refuse};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+/// One or more files, read as one matrix.
+pub struct Input {
+    parts: Vec<(Range<usize>, Part)>,
+    /// Files that give only a side column.
+    side_files: Vec<PathBuf>,
+    pub missing: Missing,
+}
+
+impl Input {
+    /// Collective.
+    pub fn open(comm: &Comm, settings: &InputSettings) -> Result<Self> {
+        if settings.path.iter().all(|path| path.as_os_str().is_empty()) {
+            refuse!("the config names no data; add path = \"data.h5\" under [input]");
+        }
+        let paths = comm.on_root(|| files::expand(&settings.path))?;
+        let scratch = &Scratch::new(comm);
+        let mut elsewhere = Vec::new();
+        let mut is_inside = |side, name: &str| -> Result<bool> {
+            let file = SideFile::open(comm, scratch, &paths[0], name, matches!(side, Side::Ids))?;
+            Ok(file.map(|file| elsewhere.push((side, file))).is_none())
+        };
+        let mut inside = InputSettings { member_labels: Vec::new(), ..settings.clone() };
+        if !settings.truth.as_ref().map_or(Ok(true), |name| is_inside(Side::Truth, name))? {
+            inside.truth = None;
+        }
+        if !settings.ids.as_ref().map_or(Ok(true), |name| is_inside(Side::Ids, name))? {
+            inside.ids = Some(String::new());
+        }
+        for (index, name) in settings.member_labels.iter().enumerate() {
+            if is_inside(Side::MemberLabels(index), name)? {
+                inside.member_labels.push(name.clone());
+            }
+        }
+        let parts = paths.iter().map(|path| files::open_part(comm, scratch, path, &inside));
+        let mut input = Self::new(parts.collect::<Result<_>>()?, settings.missing)?;
+        elsewhere.into_iter().try_for_each(|(side, file)| input.attach(side, file))?;
+        Ok(input)
+    }
+
+    pub fn new(parts: Vec<Part>, missing: Missing) -> Result<Self> {
+        let mut end = 0;
+        let place = |part: Part| {
+            let start = end;
+            end += part.shape.iter().product::<usize>();
+            (start..end, part)
+        };
+        let parts = parts.into_iter().map(place).collect();
+        let input = Self { parts, side_files: Vec::new(), missing };
+        let first = &input.parts[0].1;
+        if input.rows() == 0 || input.columns() == 0 {
+            let name = first.path.display();
+            refuse!("{name} has no rows or no columns: there is nothing to cluster");
+        }
+        columns::check_width(&first.path, first.columns)?;
+        input.parts.iter().try_for_each(|(_, part)| part.check_matches(first))?;
+        Ok(input)
+    }
+
+    fn attach(&mut self, side: Side, file: SideFile) -> Result<()> {
+        if file.rows != self.rows() {
+            let (name, rows) = (file.path.display(), self.rows());
+            refuse!("{name} has {} values, but the input has {rows} rows", file.rows);
+        }
+        for (rows, part) in &mut self.parts {
+            let column = file.starting_at(rows.start);
+            match side {
+                Side::Truth => part.truth = Some(column),
+                Side::Ids => part.ids = Some(column),
+                Side::MemberLabels(index) => part.member_labels.insert(index, column),
+            }
+        }
+        self.side_files.push(file.path);
+        Ok(())
+    }
+
+    pub fn rows(&self) -> usize {
+        self.parts.last().map_or(0, |(rows, _)| rows.end)
+    }
+
+    pub fn columns(&self) -> usize {
+        self.parts[0].1.columns
+    }
+
+    pub fn column_names(&self) -> Option<&[String]> {
+        self.parts[0].1.column_names.as_deref()
+    }
+
+    /// The shape that labels are written in.
+    pub fn shape(&self) -> Vec<usize> {
+        match &self.parts[..] {
+            [(_, only)] => only.shape.clone(),
+            _ => vec![self.rows()],
+        }
+    }
+
+    /// Each file with its rows.
+    pub fn files(&self) -> impl Iterator<Item = (&Path, Range<usize>)> {
+        self.parts.iter().map(|(rows, part)| (part.path.as_path(), rows.clone()))
+    }
+
+    /// Every file that is read, and so must not be written.
+    pub fn sources(&self) -> impl Iterator<Item = &Path> {
+        self.files().map(|(path, _)| path).chain(self.side_files.iter().map(PathBuf::as_path))
+    }
+
+    pub fn notes(&self) -> Vec<String> {
+        let mut seen = rustc_hash::FxHashSet::default();
+        let notes = self.parts.iter().flat_map(|(_, part)| &part.notes);
+        notes.filter(|note| seen.insert(*note)).cloned().collect()
+    }
+
+    /// Cuts `rows` into ranges that are each within one file and fit in the CPU's cache.
+    pub fn tiles(&self, rows: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+        let len = self.tile_rows();
+        self.parts.iter().flat_map(move |(own, _)| {
+            let (start, end) = (own.start.max(rows.start), own.end.min(rows.end));
+            (start..end).step_by(len).map(move |first| first..end.min(first + len))
+        })
+    }
+
+    /// The most rows in one tile.
+    pub fn tile_rows(&self) -> usize {
+        ((1 << 16) / self.columns()).clamp(8, 1 << 15)
+    }
+
+    fn part_of(&self, rows: Range<usize>) -> (&Part, Range<usize>) {
+        let (own, part) = &self.parts[self.parts.partition_point(|(own, _)| own.end <= rows.start)];
+        (part, rows.start - own.start..rows.end - own.start)
+    }
+
+    /// `rows` must lie within one file.
+    pub fn read(&self, rows: Range<usize>) -> Result<Tile> {
+        let (part, rows) = self.part_of(rows);
+        part.matrix.read(rows)
+    }
+
+    /// Ascending `rows` that lie within one of [`Self::tiles`]. Text between them is not parsed.
+    pub fn pick(&self, rows: &[usize]) -> Result<Tile> {
+        let (part, first) = self.part_of(rows[0]..rows[0] + 1);
+        part.matrix.pick(&rows.iter().map(|row| row - rows[0] + first.start).collect::<Vec<_>>())
+    }
+
+    pub fn has_integer_ids(&self) -> bool {
+        self.parts.iter().all(|(_, part)| part.ids.as_ref().is_some_and(|ids| ids.holds_integers()))
+    }
+
+    pub fn member_label_columns(&self) -> usize {
+        self.parts[0].1.member_labels.len()
+    }
+
+    pub fn has(&self, side: Side) -> bool {
+        self.parts.iter().all(|(_, part)| part.side(side).is_some())
+    }
+
+    /// `rows` must lie within one file, and the input must have this `side`.
+    pub fn read_side(&self, side: Side, rows: Range<usize>) -> Result<Cells> {
+        let (part, rows) = self.part_of(rows);
+        part.side(side).expect("the caller checked").read(rows)
+    }
+
+    /// Names a value's place for a message.
+    pub fn place(&self, row: usize, column: usize) -> String {
+        let (part, rows) = self.part_of(row..row + 1);
+        let name = part.column_names.as_ref().map(|names| format!(" ({:?})", names[column]));
+        let (path, name) = (part.path.display(), name.unwrap_or_default());
+        let line = part.matrix.line_of(rows.start).map(|line| format!(" (line {line})"));
+        let (row, line) = (rows.start, line.unwrap_or_default());
+        format!("{path}, row {row}{line}, column {column}{name}, counting from 0")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::matrix::RowSlices;
+
+    #[test]
+    fn picked_rows_of_a_later_file_are_the_right_ones() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, (0..3000).map(|row| format!("{row}.5\n")).collect::<String>())
+            .unwrap();
+        let settings = InputSettings { path: vec![file.path().into(); 2], ..Default::default() };
+        let picked = Input::open(&Comm::solo(), &settings).unwrap().pick(&[3007, 3008, 5999]);
+        assert!(matches!(picked, Ok(Tile::Double(tile)) if tile.flat() == [7.5, 8.5, 2999.5]));
+    }
+
+    /// Times the reader alone, under `mpirun` too.
+    #[test]
+    #[ignore = "scripts/read_speed.py runs it"]
+    fn timed_pass() {
+        let path = std::env::var_os("READ_SPEED_FILE").expect("the script names a file");
+        let settings = InputSettings { path: vec![path.into()], ..InputSettings::default() };
+        let pass = |comm: &Comm| {
+            comm.total(0);
+            let start = std::time::Instant::now();
+            let (input, mut values) = (Input::open(comm, &settings)?, 0);
+            for rows in input.tiles(comm.share(input.rows())) {
+                values += match std::hint::black_box(input.read(rows)?) {
+                    Tile::Single(tile) => tile.len(),
+                    Tile::Double(tile) => tile.len(),
+                };
+            }
+            assert_eq!(comm.total(values), input.rows() * input.columns());
+            comm.on_root(|| println!("seconds={}", start.elapsed().as_secs_f64()));
+            Ok(())
+        };
+        assert_eq!(crate::comm::launch(pass, || ()), 0);
+    }
+}
