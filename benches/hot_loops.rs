@@ -11,6 +11,8 @@ mod error;
 mod linalg;
 #[path = "../src/matrix.rs"]
 mod matrix;
+#[path = "../src/process.rs"]
+mod process;
 #[path = "../src/rng.rs"]
 mod rng;
 #[path = "../src/search/mod.rs"]
@@ -38,7 +40,7 @@ fn gigaflops<T>(multiply_adds: usize, work: impl FnMut() -> T) -> f64 {
 }
 
 fn main() {
-    linalg::use_one_thread();
+    let _blas = linalg::OneBlasThread::hold();
     let square = normal_rows(1500, 1500, 0);
     let sgemm = gigaflops(1500_usize.pow(3), || square.dot(&square));
     let (source, mut target) = (vec![1_u8; 1 << 28], vec![0; 1 << 28]);

@@ -3,6 +3,7 @@
 
 ratios   srec-mpi on two ranks beside scripts/baseline.py on all cores, over several seeds
 growth   ten times the rows, and one rank against two
+threads  one thread against two, and against two MPI ranks
 sweep    columns from 2 to 1,024, and k from 2 to 200
 methods  every method, command and output option, on small and large inputs, beside peers
 """
@@ -60,11 +61,11 @@ def nmi(labels: Path, data: Path) -> float:
     return json.loads(call_srec("score", labels, f"{data}:y", "--json"))["nmi"]
 
 
-def ours(data: Path, k: int, settings: Settings, ranks: int = 2) -> Run:
+def ours(data: Path, k: int, settings: Settings, ranks: int = 2, launcher: str = "mpirun") -> Run:
     """One run. It is scored afterwards, as the baseline is."""
     output = data.with_name("result.h5")
     output.unlink(missing_ok=True)
-    summary = run_srec(data, output, MATRIX | {"cluster.k": k} | settings, ranks)
+    summary = run_srec(data, output, MATRIX | {"cluster.k": k} | settings, ranks, launcher)
     return summary | {"nmi": nmi(output, data), "megabytes": summary["peak_memory_bytes"] / 1e6}
 
 
@@ -126,6 +127,20 @@ def growth(inputs: Inputs, seeds: int) -> None:
                 run = typical(list(runs))
                 row(name, ranks, *cells(run), f"{run['seconds']:.2f}")
             found[0].unlink()
+
+
+def threads(inputs: Inputs, seeds: int) -> None:
+    header("Input", "On", "Speedup", "s", "NMI", "MB a process")
+    ways = {"1 thread": (1, ""), "2 threads": (2, ""), "2 MPI ranks": (2, "mpirun")}
+    for name in ("mnist", "flower:50000000"):
+        if found := inputs.get(name):
+            turns = [
+                [ours(*found, {"seed": seed}, *way) for way in ways.values()]
+                for seed in range(seeds)
+            ]
+            runs = [typical(list(side)) for side in zip(*turns, strict=True)]
+            for way, run in zip(ways, runs, strict=True):
+                row(name, way, f"{runs[0]['wall_seconds'] / run['wall_seconds']:.2f}×", *cells(run))
 
 
 def sweep(inputs: Inputs, _seeds: int) -> None:
@@ -217,12 +232,14 @@ def methods(inputs: Inputs, _seeds: int) -> None:
 
 
 def main() -> None:
-    tables = {table.__name__: table for table in (ratios, growth, sweep, methods)}
+    tables = {table.__name__: table for table in (ratios, growth, threads, sweep, methods)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("tables", nargs="+", choices=tables)
-    parser.add_argument("--seeds", type=positive, default=5, help="runs for ratios and growth")
+    parser.add_argument(
+        "--seeds", type=positive, default=5, help="runs for ratios, growth and threads"
+    )
     Inputs.add_arguments(parser)
     args = parser.parse_args()
     # These can hold OpenBLAS to an older instruction set, which would slow the baseline most.

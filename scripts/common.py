@@ -19,9 +19,13 @@ class RunError(RuntimeError):
 
 
 def call_srec(*arguments: object, ranks: int = 1, launcher: str = "mpirun") -> str:
-    """Returns the program's output. One rank needs no launcher; `-n RANKS` is added to it."""
-    start = [*launcher.split(), "-n", str(ranks)] if ranks > 1 else []
-    command = [*start, BINARY, *map(str, arguments)]
+    """Returns the program's output. `-n RANKS` is added to the launcher. With an empty launcher
+    the ranks are threads, as one rank always is."""
+    command = [BINARY, *map(str, arguments)]
+    if launcher and ranks > 1:
+        command = [*launcher.split(), "-n", str(ranks), *command]
+    elif arguments[0] not in ("generate", "report"):
+        command.append(f"--threads={ranks}")
     try:
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
     except FileNotFoundError:

@@ -7,6 +7,7 @@ source "$(dirname "$0")/setup.sh"
 python_tools tests/requirements.txt
 cargo fmt --check
 cargo clippy --release --locked --all-targets -- -D warnings
+cargo clippy --release --locked --all-targets --no-default-features -- -D warnings
 RUSTDOCFLAGS="-D warnings" cargo doc --release --locked --no-deps --lib
 shellcheck -x .ci/run scripts/*.sh slurm/*
 ruff format --check .

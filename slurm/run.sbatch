@@ -1,6 +1,7 @@
 #!/bin/bash
 # One run. The arguments go to srec-mpi:
 #     sbatch slurm/run.sbatch config.toml [--set cluster.k=12]...
+# On one node no MPI is needed: ask for --cpus-per-task, and run srec-mpi with no launcher.
 # Lines marked SITE are the ones to change; sbatch's own options override those below.
 #SBATCH --job-name=srec-mpi
 #SBATCH --output=srec-mpi-%j.out

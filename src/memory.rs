@@ -1,32 +1,19 @@
-//! How much memory there is. It decides only whether a job is refused, never its result.
+//! How much memory there is. It decides only whether a job is refused and how many threads
+//! it gets, never its result.
 
 use crate::comm::Comm;
 use crate::error::{Result, refuse};
-use rustix::process::{Resource, getrlimit};
+use crate::process;
 use std::hash::BuildHasher;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-/// This process's peak resident memory in bytes, where the system reports it.
-pub fn peak() -> u64 {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let kilobytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
-    kilobytes.and_then(|text| text.trim_end_matches("kB").trim().parse().ok()).unwrap_or(0) * 1024
-}
+/// Threads are added only while they take this share of the memory, as other programs need some.
+const THREADS_SHARE: f64 = 0.75;
 
-/// Stops glibc from handing each freed buffer back, only to fault its pages in again.
-pub fn keep_freed_buffers() {
-    // SAFETY: these only set the allocator's limits.
-    #[cfg(target_env = "gnu")]
-    unsafe {
-        libc::mallopt(libc::M_MMAP_THRESHOLD, 32 << 20);
-        libc::mallopt(libc::M_TRIM_THRESHOLD, 128 << 20);
-    }
-}
-
-/// Memory that some of a node's processes share.
+/// Memory that some of a node's ranks share.
 struct Pool {
-    /// Equal for those processes, and only for them.
+    /// Equal for those ranks, and only for them.
     id: u64,
     bytes: u64,
 }
@@ -57,7 +44,8 @@ fn least_share(pools: &[Pool], users: &[u64]) -> u64 {
     pools.iter().map(share).min().unwrap_or(u64::MAX)
 }
 
-/// Collective. This rank's share of the node, and of any limit on the job, its step or its task.
+/// Collective. This rank's share of the node, and of any limit on the job, its step, its task or
+/// its process.
 fn available(comm: &Comm) -> u64 {
     let membership = std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
     let mut pools = cgroup_pools(Path::new("/sys/fs/cgroup"), &membership);
@@ -65,6 +53,9 @@ fn available(comm: &Comm) -> u64 {
         system.refresh_memory();
         Pool { id: 0, bytes: system.total_memory() }
     }));
+    // Threads share their process's limit. The high bit keeps its id apart from any inode.
+    let id = 1 << 63 | u64::from(std::process::id());
+    pools.extend(process::memory_limit().map(|bytes| Pool { id, bytes }));
     let host = sysinfo::System::host_name().ok();
     for pool in &mut pools {
         pool.id = rustc_hash::FxBuildHasher.hash_one((&host, pool.id));
@@ -72,11 +63,24 @@ fn available(comm: &Comm) -> u64 {
     least_share(&pools, &comm.all_gather(&pools.iter().map(|pool| pool.id).collect::<Vec<_>>()))
 }
 
+/// Collective. Runs `job` on as many threads as memory holds, where each of n needs `bytes(n)`.
+/// The others get nothing. MPI's ranks all run it, since the user has placed them.
+pub fn on_affordable<T>(
+    comm: &Comm,
+    bytes: impl Fn(usize) -> f64,
+    job: impl FnOnce(&Comm) -> Result<T>,
+) -> Result<Option<T>> {
+    if !comm.is_threads() {
+        return job(comm).map(Some);
+    }
+    let total = available(comm) as f64 * comm.size() as f64;
+    let fits = |&threads: &usize| threads as f64 * bytes(threads) <= THREADS_SHARE * total;
+    comm.on_first(comm.on_root(|| (1..=comm.size()).rfind(fits).unwrap_or(1)), job)
+}
+
 /// Collective. Refuses `what` if it needs more `bytes` on each rank than some rank can have.
 pub fn require(comm: &Comm, bytes: f64, what: &str, remedy: &str) -> Result<()> {
-    let limits =
-        [Resource::As, Resource::Data].into_iter().filter_map(|kind| getrlimit(kind).current);
-    let most = limits.fold(available(comm), u64::min) as f64;
+    let most = available(comm) as f64;
     let verdict = || {
         if bytes > most {
             let [need, have] = [bytes, most].map(|bytes| indicatif::DecimalBytes(bytes as u64));

@@ -32,8 +32,10 @@ pub struct Summary {
     pub fit: Option<FitSummary>,
     pub notes: Vec<String>,
     pub ranks: usize,
+    /// Whether the ranks were several threads of one process.
+    pub on_threads: bool,
     pub seconds: f64,
-    /// The most that any one rank held.
+    /// The most that any one process held.
     pub peak_memory_bytes: u64,
     pub phases: Vec<PhaseTime>,
 }
@@ -75,6 +77,21 @@ pub struct FitSummary {
     /// From affinity propagation: each cluster's exemplar, and the preference used.
     pub exemplar_rows: Vec<usize>,
     pub preference: Option<f64>,
+}
+
+impl Summary {
+    /// A summary that so far names only the versions of this crate and its libraries.
+    pub fn of_this_build() -> Self {
+        let mpi = crate::comm::library().map(|version| ("mpi".into(), version));
+        Self {
+            version: env!("CARGO_PKG_VERSION").into(),
+            libraries: [("hdf5".into(), crate::io::hdf5_version())]
+                .into_iter()
+                .chain(mpi)
+                .collect(),
+            ..Self::default()
+        }
+    }
 }
 
 impl FitSummary {
@@ -161,7 +178,11 @@ impl fmt::Display for Summary {
         self.notes.iter().try_for_each(|note| writeln!(out, "note      {note}"))?;
         let phases: Vec<String> =
             self.phases.iter().map(|phase| format!("{} {:.2}", phase.name, phase.max)).collect();
-        let ranks = if self.ranks == 1 { "rank" } else { "ranks" };
+        let (ranks, holder) = match (self.on_threads, self.ranks) {
+            (true, _) => ("threads", "in all"),
+            (false, 1) => ("rank", "in all"),
+            (false, _) => ("ranks", "on the largest rank"),
+        };
         writeln!(
             out,
             "time      {:.2} s on {} {ranks}: {}",
@@ -169,11 +190,7 @@ impl fmt::Display for Summary {
             self.ranks,
             phases.join(", ")
         )?;
-        writeln!(
-            out,
-            "memory    {} on the largest rank",
-            indicatif::DecimalBytes(self.peak_memory_bytes)
-        )?;
+        writeln!(out, "memory    {} {holder}", indicatif::DecimalBytes(self.peak_memory_bytes))?;
         write!(out, "result    {}", self.output)
     }
 }

@@ -4,6 +4,7 @@ use crate::comm::{Comm, Traffic};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::{Deserialize, Serialize};
 use std::io::IsTerminal;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 const LOG_INTERVAL: Duration = Duration::from_secs(15);
@@ -27,15 +28,42 @@ pub struct PhaseTime {
     pub bytes: u64,
 }
 
+/// How far a fit or a prediction has come.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Progress {
+    /// The phase, such as `"sample"`, `"members"` or `"label"`. It is empty before the first.
+    pub phase: &'static str,
+    /// The steps of this phase that are done.
+    pub done: usize,
+    /// All its steps, or 0 if it does not count them.
+    pub steps: usize,
+}
+
+/// Where another thread can read a run's progress.
+pub type Board = Arc<Mutex<Progress>>;
+
+fn post(board: &Option<Board>, change: impl FnOnce(&mut Progress)) {
+    if let Some(board) = board {
+        change(&mut board.lock().expect("never poisoned"));
+    }
+}
+
 pub struct Clock {
     verbose: bool,
+    board: Option<Board>,
     start: Instant,
     phases: Vec<(&'static str, Instant, Traffic)>,
 }
 
 impl Clock {
     pub fn new(verbose: bool) -> Self {
-        Self { verbose, start: Instant::now(), phases: Vec::new() }
+        Self { verbose, board: None, start: Instant::now(), phases: Vec::new() }
+    }
+
+    /// A clock that prints nothing, and posts its progress on `board`.
+    pub fn posting(board: Option<Board>) -> Self {
+        Self { board, ..Self::new(false) }
     }
 
     pub fn seconds(&self) -> f64 {
@@ -47,15 +75,17 @@ impl Clock {
         if self.verbose {
             eprintln!("[{:7.2} s] {name}", self.seconds());
         }
+        post(&self.board, |progress| *progress = Progress { phase: name, done: 0, steps: 0 });
         self.phases.push((name, Instant::now(), Traffic::so_far()));
     }
 
-    pub fn progress(&self, steps: usize) -> Progress {
+    pub fn progress(&self, steps: usize) -> Steps {
+        post(&self.board, |progress| (progress.done, progress.steps) = (0, steps));
         let bar = if self.verbose { ProgressBar::new(steps as u64) } else { ProgressBar::hidden() };
         let style = ProgressStyle::with_template("{wide_bar} {percent}% {eta} left");
         bar.set_style(style.expect("a valid template"));
         let logs = self.verbose && !std::io::stderr().is_terminal();
-        Progress { bar, last_line: logs.then(Instant::now) }
+        Steps { bar, board: self.board.clone(), last_line: logs.then(Instant::now) }
     }
 
     /// Collective. The phases so far, the current one included.
@@ -81,14 +111,16 @@ impl Clock {
 }
 
 /// A bar on a terminal, sparse lines in a batch log.
-pub struct Progress {
+pub struct Steps {
     bar: ProgressBar,
+    board: Option<Board>,
     last_line: Option<Instant>,
 }
 
-impl Progress {
+impl Steps {
     pub fn step(&mut self) {
         self.bar.inc(1);
+        post(&self.board, |progress| progress.done += 1);
         if let Some(last) = self.last_line.as_mut().filter(|last| last.elapsed() > LOG_INTERVAL) {
             *last = Instant::now();
             eprintln!(
@@ -99,7 +131,7 @@ impl Progress {
     }
 }
 
-impl Drop for Progress {
+impl Drop for Steps {
     fn drop(&mut self) {
         self.bar.finish_and_clear();
     }

@@ -29,13 +29,24 @@ ENVIRONMENT = {
 }
 
 
+@dataclass(frozen=True)
+class Threads:
+    """Stands for `ranks`: this many threads with no launcher, or else the program's own choice."""
+
+    count: int | None = None
+
+
 def command(*arguments, ranks=1):
-    launcher = ["mpirun", "-n", str(ranks)] if ranks > 1 else []
-    return [*launcher, str(BINARY), *map(str, arguments)]
+    """One rank is one thread, since two tests run at once."""
+    words = [str(BINARY), *map(str, arguments)]
+    threads = Threads(1) if ranks == 1 else ranks
+    if not isinstance(threads, Threads):
+        return ["mpirun", "-n", str(ranks), *words]
+    has_one_thread = words[1:2] in ([], ["init"], ["completions"], ["generate"], ["report"])
+    return words if has_one_thread or not threads.count else [*words, f"--threads={threads.count}"]
 
 
 def run(*arguments, ranks=1, timeout=120, **options):
-    """One rank runs with no launcher."""
     return subprocess.run(
         command(*arguments, ranks=ranks),
         env=os.environ | ENVIRONMENT | options.pop("env", {}),

@@ -1,8 +1,8 @@
-"""The same answer on any number of ranks."""
+"""The same answer on any number of ranks or threads."""
 
 import numpy as np
 import pytest
-from harness import blobs, cluster, save
+from harness import Threads, blobs, cluster, save
 
 
 def assert_same_results(results):
@@ -16,7 +16,7 @@ def assert_same_results(results):
 def test_a_file_larger_than_the_fit(tmp_path, columns):
     x, _ = blobs([6000] * 5, columns, spacing=4)
     path = save(tmp_path / "data.h5", x.astype("f4"))
-    counts = (1, 2, 3, 7, 48) if columns == 2 else (1, 2, 7)
+    counts = (1, 2, 3, 7, 48, Threads(48)) if columns == 2 else (1, 2, 7, Threads(2), Threads(7))
     assert_same_results([cluster(path, ranks, k=5, fit_rows=9000, members=6) for ranks in counts])
 
 
@@ -39,4 +39,6 @@ def test_a_file_larger_than_the_fit(tmp_path, columns):
 def test_every_method(tmp_path, settings):
     x, _ = blobs([1200] * 5, 9, spacing=4)
     path = save(tmp_path / "data.h5", np.r_[x, x[:500]])
-    assert_same_results([cluster(path, ranks, **{"k": 5} | settings) for ranks in (1, 5)])
+    assert_same_results(
+        [cluster(path, ranks, **{"k": 5} | settings) for ranks in (1, 5, Threads(3))]
+    )

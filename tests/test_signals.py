@@ -7,7 +7,7 @@ import time
 
 import psutil
 import pytest
-from harness import ENVIRONMENT, blobs, command, overrides, refusal, run, save, succeed
+from harness import ENVIRONMENT, Threads, blobs, command, overrides, refusal, run, save, succeed
 
 # Takes minutes, so it is still running when the signal comes.
 SLOW = overrides({"k": 300, "members": 200, "anchors": 5000})
@@ -35,6 +35,7 @@ def files(folder):
     [
         (1, "job", signal.SIGINT),
         (1, "job", signal.SIGTERM),
+        (Threads(3), "job", signal.SIGINT),
         (3, "job", signal.SIGINT),
         (3, "job", signal.SIGTERM),
         (3, 0, signal.SIGKILL),
@@ -57,7 +58,7 @@ def test_a_stopped_job_ends_and_keeps_the_earlier_result(job, tmp_path, ranks, t
         try:
             assert any("members" in line for line in process.stderr)
             pids = sorted(child.pid for child in psutil.Process(process.pid).children())
-            assert len(pids) == (ranks if ranks > 1 else 0)
+            assert len(pids) == (3 if ranks == 3 else 0)
             os.kill(process.pid if target == "job" else pids[target], sent)
             assert process.wait(timeout=20) != 0
         finally:

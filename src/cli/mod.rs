@@ -2,9 +2,10 @@
 
 mod generate;
 mod print;
+mod process;
 mod score;
 
-use crate::comm::{Comm, launch};
+use crate::comm::{Comm, MAX_THREADS, Stop, launch, on_threads, threads_for};
 use crate::config::{self, Config};
 use crate::error::{Error, Result, refuse};
 use crate::job;
@@ -13,12 +14,10 @@ use crate::summary::Summary;
 use crate::timing::Clock;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 use print::{print, print_either};
-use signal_hook::consts::{SIGINT, SIGTERM};
-use signal_hook::iterator::Signals;
 use std::path::{Path, PathBuf};
 use toml::{Table, Value};
 
-/// Spectral ensemble clustering of very large matrices on MPI.
+/// Spectral ensemble clustering of very large matrices, on threads or MPI.
 #[derive(Parser)]
 #[command(
     version,
@@ -52,9 +51,9 @@ enum Command {
     Check {
         #[command(flatten)]
         job: Job,
-        /// The number of ranks to plan for
-        #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=1 << 20))]
-        ranks: u32,
+        /// The number of MPI ranks to plan for, in place of threads
+        #[arg(long, value_parser = clap::value_parser!(u32).range(1..=1 << 20))]
+        ranks: Option<u32>,
     },
     /// Print a commented config to start from
     Init,
@@ -63,7 +62,12 @@ enum Command {
     /// Write a labelled test set to /X and /y of an HDF5 file
     Generate(generate::Generate),
     /// Compare two labellings by NMI, ARI, ACC and purity
-    Score(score::Score),
+    Score {
+        #[command(flatten)]
+        score: score::Score,
+        #[command(flatten)]
+        threads: Threads,
+    },
     /// Draw an HTML page about a result
     Report {
         result: PathBuf,
@@ -99,13 +103,35 @@ struct Options {
     /// Print no progress
     #[arg(short, long)]
     quiet: bool,
+    #[command(flatten)]
+    threads: Threads,
+}
+
+#[derive(Args)]
+struct Threads {
+    /// How many cores to use [default: all that it may; one under a launcher]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=MAX_THREADS as i64))]
+    threads: Option<u16>,
+}
+
+impl Threads {
+    fn count(&self, launched: &Comm) -> Result<usize> {
+        threads_for(launched, self.threads.map(usize::from))
+    }
+
+    /// Runs `job` on the launcher's ranks, or else on threads.
+    fn run(&self, launched: &Comm, job: impl Fn(&Comm) -> Result<()> + Sync) -> Result<()> {
+        match self.count(launched)? {
+            1 => job(launched),
+            count => on_threads(count, &Stop::default(), job),
+        }
+    }
 }
 
 /// Runs the program, and returns its exit code.
 pub fn main() -> std::process::ExitCode {
-    crate::linalg::use_one_thread();
-    crate::memory::keep_freed_buffers();
-    clean_up_on_signals();
+    let _blas = crate::linalg::OneBlasThread::hold();
+    process::set_up();
     let run = |comm: &Comm| match Arguments::try_parse() {
         Ok(arguments) => arguments.run(comm),
         Err(usage) if usage.use_stderr() => {
@@ -116,23 +142,12 @@ pub fn main() -> std::process::ExitCode {
     launch(run, crate::io::output::discard_unfinished).into()
 }
 
-/// Ctrl-C, `scancel` and a time limit remove the temporary files, and then end the process as usual.
-fn clean_up_on_signals() {
-    let mut signals = Signals::new([SIGINT, SIGTERM]).expect("these signals can be handled");
-    std::thread::spawn(move || {
-        for signal in &mut signals {
-            crate::io::output::discard_unfinished();
-            let _ = signal_hook::low_level::emulate_default_handler(signal);
-        }
-    });
-}
-
 impl Arguments {
     fn run(self, comm: &Comm) -> Result<()> {
         match self.command {
             None => {
                 let config = comm.agree(self.job.config())?;
-                self.job.options.show(comm, |clock| job::run(comm, &config, clock))
+                self.job.options.show(comm, |comm, clock| job::run(comm, &config, clock))
             }
             Some(Command::Predict { result, files, options }) => {
                 let applies = |key: &str| {
@@ -146,10 +161,13 @@ impl Arguments {
                     );
                 }
                 let config = comm.agree(options.config(&files, Vec::new()))?;
-                options.show(comm, |clock| job::predict(comm, &result, &config, clock))
+                options.show(comm, |comm, clock| job::predict(comm, &result, &config, clock))
             }
             Some(Command::Check { job, ranks }) => {
-                let forecast = job::check(comm, &comm.agree(job.config())?, ranks as usize)?;
+                let threads = job.options.threads.count(comm)?;
+                let on_threads = ranks.is_none() && threads > 1;
+                let ranks = ranks.map_or(threads.max(comm.size()), |ranks| ranks as usize);
+                let forecast = job::check(comm, &comm.agree(job.config())?, ranks, on_threads)?;
                 comm.on_root(|| print_either(&forecast, job.options.json))
             }
             Some(Command::Init) => comm.on_root(|| print(include_str!("template.toml").trim_end())),
@@ -159,7 +177,7 @@ impl Arguments {
                 print(String::from_utf8_lossy(&script))
             }),
             Some(Command::Generate(generate)) => comm.on_root(|| generate.run()),
-            Some(Command::Score(score)) => score.run(comm),
+            Some(Command::Score { score, threads }) => threads.run(comm, |comm| score.run(comm)),
             Some(Command::Report { result, output }) => comm.on_root(|| {
                 let page = output.unwrap_or_else(|| result.with_extension("html"));
                 Report::claim(&page, [result.as_path()])?.write(&result)?;
@@ -210,31 +228,19 @@ impl Options {
     }
 
     /// Collective. Runs `job` with progress, and prints its summary.
-    fn show(&self, comm: &Comm, job: impl FnOnce(Clock) -> Result<Option<Summary>>) -> Result<()> {
-        let verbose = comm.is_root() && !self.quiet;
-        if verbose && comm.size() == 1 {
-            suggest_mpirun();
-        }
-        let summary = job(Clock::new(verbose))?;
-        comm.on_root(|| {
-            let summary = summary.expect("the root has the summary");
-            summary
-                .fit
-                .iter()
-                .flat_map(|fit| fit.warnings())
-                .for_each(|warning| eprintln!("warning: {warning}"));
-            print_either(&summary, self.json)
+    fn show(
+        &self,
+        launched: &Comm,
+        job: impl Fn(&Comm, Clock) -> Result<Option<Summary>> + Sync,
+    ) -> Result<()> {
+        self.threads.run(launched, |comm| {
+            let summary = job(comm, Clock::new(comm.is_root() && !self.quiet))?;
+            comm.on_root(|| {
+                let summary = summary.expect("the root has the summary");
+                let warnings = summary.fit.iter().flat_map(|fit| fit.warnings());
+                warnings.for_each(|warning| eprintln!("warning: {warning}"));
+                print_either(&summary, self.json)
+            })
         })
-    }
-}
-
-fn suggest_mpirun() {
-    let threads = std::thread::available_parallelism().map_or(1, usize::from);
-    // mpirun has a slot for each core, not for each hardware thread.
-    let cores = sysinfo::System::physical_core_count().map_or(threads, |cores| cores.min(threads));
-    if cores > 1 {
-        eprintln!(
-            "running on one core; to use all {cores}, start with: mpirun -n {cores} srec-mpi ..."
-        );
     }
 }

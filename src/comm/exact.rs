@@ -1,5 +1,6 @@
 //! Sums that are the same however the rows are dealt to ranks.
 
+use super::transport::Number;
 use bytemuck::{Pod, Zeroable};
 
 /// A sum of real values in fixed point. The caller picks the size of a step, and each term is
@@ -31,7 +32,7 @@ impl ExactSum {
 /// What ranks may sum: integers and [`ExactSum`], but no plain float.
 pub trait Exact: Pod {
     /// The number that it is sent as.
-    type Stored: Pod;
+    type Stored: Number;
 }
 
 impl Exact for ExactSum {

@@ -1,6 +1,6 @@
 //! A matrix whose rows lie on the ranks in consecutive parts.
 
-use super::Comm;
+use super::group::Comm;
 use crate::matrix::{RowSlices, matrix};
 use bytemuck::Pod;
 use ndarray::{Array2, ArrayView2};
@@ -18,8 +18,7 @@ pub struct Spread<T> {
 impl<T: Pod> Spread<T> {
     /// Joins the ranks' rows in rank order.
     pub fn new(comm: &Comm, local: Array2<T>) -> Self {
-        let counts = comm.all_gather(&[local.nrows()]);
-        Self { local, start: counts[..comm.rank()].iter().sum(), total: counts.iter().sum() }
+        Self { start: comm.total_before(local.nrows()), total: comm.total(local.nrows()), local }
     }
 
     /// Other values for the same rows.

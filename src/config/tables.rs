@@ -70,33 +70,50 @@ impl Default for Output {
     }
 }
 
+/// How the clusters are found.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Method {
+    /// A weighted ensemble of spectral clusterings.
     #[default]
     Srec,
+    /// One spectral clustering on an anchor graph.
     Src,
+    /// The same on several layers of anchors.
     Fcapbk,
+    /// Affinity propagation.
     Ap,
+    /// An ensemble whose vote puts each row in a core or in fringes.
     ThreeWay,
+    /// k-means.
     Kmeans,
 }
 
 /// What one member of an ensemble runs.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Kind {
+    /// As [`Method::Src`].
     Src,
+    /// As [`Method::Fcapbk`].
     Fcapbk,
+    /// As [`Method::Ap`].
     Ap,
+    /// As [`Method::Kmeans`].
     Kmeans,
 }
 
+/// Where unset keys get their values.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Preset {
+    /// From a survey of the data.
     #[default]
     Auto,
+    /// From the method's paper.
     Paper,
 }
 

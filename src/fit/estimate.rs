@@ -62,10 +62,16 @@ impl Estimate {
         let preparing = 5.0 * (self.preparing_rows * self.columns) as f64 / ranks as f64;
         // Sorting out the copies holds the rows twice, with their numbers and hashes.
         let sampling = rows_drawn as f64 * (8 * width + 80) as f64 / ranks as f64;
-        let batch = batch_rows(self.columns).min(self.rows.div_ceil(ranks));
-        let labelling = batch * (4 * self.columns + 12 * width + 100)
-            + 12 * plan.facts.voters(&plan.settings) * width;
-        preparing.max(sampling).max(fitting_bytes(plan, ranks)).max(labelling as f64)
+        let anchors = (plan.facts.voters(&plan.settings), width);
+        let labelling = Self::labelling_bytes((self.rows, self.columns), anchors, ranks);
+        preparing.max(sampling).max(fitting_bytes(plan, ranks)).max(labelling)
+    }
+
+    /// What one of `ranks` holds in the label pass, by the shapes of the input and the anchors.
+    pub fn labelling_bytes(input: (usize, usize), anchors: (usize, usize), ranks: usize) -> f64 {
+        let ((rows, columns), (anchors, width)) = (input, anchors);
+        let batch = batch_rows(columns).min(rows.div_ceil(ranks));
+        (batch * (4 * columns + 12 * width + 100) + 12 * anchors * width) as f64
     }
 }
 

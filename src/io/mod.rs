@@ -1,8 +1,11 @@
 //! Files: the inputs that rows come from, and the result.
 
+mod hdf5_turn;
 pub mod input;
 pub mod output;
 pub mod source;
+
+pub use hdf5_turn::hdf5_turn;
 
 use std::path::Path;
 

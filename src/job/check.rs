@@ -22,17 +22,22 @@ pub struct Forecast {
     fit_rows: usize,
     cluster: config::Cluster,
     ranks: usize,
+    on_threads: bool,
     groups: usize,
+    /// Of the largest process.
     peak_memory_bytes: u64,
     notes: Vec<String>,
 }
 
 /// Collective. It assumes distinct rows that fill their columns, which asks for the most memory.
-pub fn check(comm: &Comm, config: &Config, ranks: usize) -> Result<Forecast> {
+pub fn check(comm: &Comm, config: &Config, ranks: usize, on_threads: bool) -> Result<Forecast> {
     let input = Input::open(comm, &config.input)?;
     Destination::claim(comm, &config.output, &input, None)?;
     let estimate = Estimate::of(&input, config)?;
-    let peak = estimate.bytes(ranks);
+    let peak = match on_threads || ranks == 1 {
+        true => estimate.bytes(ranks) * ranks as f64,
+        false => estimate.bytes(ranks) + MPI_BYTES,
+    };
     let [plan, _] = estimate.plans;
     let plan = plan?;
     let (rows, width) = (plan.facts.rows, plan.facts.width);
@@ -43,8 +48,9 @@ pub fn check(comm: &Comm, config: &Config, ranks: usize) -> Result<Forecast> {
         prepared_columns: width,
         fit_rows: rows,
         ranks,
+        on_threads,
         groups,
-        peak_memory_bytes: (PROGRAM_BYTES + if ranks > 1 { MPI_BYTES } else { 0.0 } + peak) as u64,
+        peak_memory_bytes: (PROGRAM_BYTES + peak) as u64,
         cluster: plan.settings,
         notes: input.notes(),
     })
@@ -61,10 +67,12 @@ impl fmt::Display for Forecast {
         )?;
         let (least, most) = (self.ranks / self.groups, self.ranks.div_ceil(self.groups));
         let sizes = if least == most { least.to_string() } else { format!("{least} or {most}") };
-        writeln!(out, "ranks     {}, in {} groups of {sizes}", self.ranks, self.groups)?;
+        let (name, holder) =
+            if self.on_threads { ("threads", "in all") } else { ("ranks", "on the largest rank") };
+        writeln!(out, "{name:9} {}, in {} groups of {sizes}", self.ranks, self.groups)?;
         writeln!(
             out,
-            "memory    about {} on the largest rank",
+            "memory    about {} {holder}",
             indicatif::DecimalBytes(self.peak_memory_bytes)
         )?;
         writeln!(

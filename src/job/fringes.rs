@@ -34,8 +34,7 @@ impl Fringes {
 
     /// Collective. Only the root has the `draft` of the result at `path`.
     pub fn write(mut self, comm: &Comm, draft: Option<&Draft>, path: &Path) -> Result<()> {
-        let counts = comm.all_gather(&[self.pairs]);
-        let (first, total) = (counts[..comm.rank()].iter().sum::<usize>(), counts.iter().sum());
+        let (first, total) = (comm.total_before(self.pairs), comm.total(self.pairs));
         let [rows, clusters] = comm.on_root(|| {
             let store = Store::extend(draft.expect("the root has the draft").path(), path)?;
             let slots = [

@@ -11,9 +11,11 @@ pub use check::check;
 use crate::comm::Comm;
 use crate::config::Config;
 use crate::error::Result;
-use crate::fit::fit;
+use crate::fit::{Estimate, fit};
+use crate::io::hdf5_turn;
 use crate::io::input::Input;
 use crate::io::output::Store;
+use crate::memory::on_affordable;
 use crate::model::{Model, check_columns};
 use crate::summary::Summary;
 use crate::timing::Clock;
@@ -25,8 +27,12 @@ pub fn run(comm: &Comm, config: &Config, mut clock: Clock) -> Result<Option<Summ
     clock.phase("open");
     let input = Input::open(comm, &config.input)?;
     let destination = Destination::claim(comm, &config.output, &input, None)?;
-    let (model, fitted) = fit(comm, &input, config, &mut clock)?;
-    destination.fill(comm, &input, &model, Some(fitted), clock)
+    let estimate = Estimate::of(&input, config)?;
+    let work = |comm: &Comm| {
+        let (model, fitted) = fit(comm, &input, config, &mut clock)?;
+        destination.fill(comm, &input, &model, Some(fitted), clock)
+    };
+    Ok(on_affordable(comm, |ranks| estimate.bytes(ranks), work)?.flatten())
 }
 
 /// Collective. Labels `config.input` with the model in an earlier `result`.
@@ -37,9 +43,12 @@ pub fn predict(
     mut clock: Clock,
 ) -> Result<Option<Summary>> {
     clock.phase("open");
-    let model = comm.agree(Store::open(result).and_then(|store| Model::load(&store)))?;
+    let model = comm.agree(hdf5_turn(|| Model::load(&Store::open(result)?)))?;
     let input = Input::open(comm, &config.input)?;
     check_columns(&model, &input)?;
     let destination = Destination::claim(comm, &config.output, &input, Some(result))?;
-    destination.fill(comm, &input, &model, None, clock)
+    let (shape, anchors) = ((input.rows(), input.columns()), model.voters.anchors.dim());
+    let bytes = |ranks| Estimate::labelling_bytes(shape, anchors, ranks);
+    let work = |comm: &Comm| destination.fill(comm, &input, &model, None, clock);
+    Ok(on_affordable(comm, bytes, work)?.flatten())
 }

@@ -78,7 +78,7 @@ impl Destination {
         if let Some(fringes) = fringes {
             fringes.write(comm, self.draft.as_ref(), &self.path)?;
         }
-        let mut peak = [crate::memory::peak()];
+        let mut peak = [crate::process::peak_memory()];
         comm.max(&mut peak);
         let phases = clock.table(comm);
         let finish = || {
@@ -86,6 +86,7 @@ impl Destination {
             summary.output = self.path.display().to_string();
             (summary.ranks, summary.peak_memory_bytes, summary.phases) =
                 (comm.size(), peak[0], phases);
+            summary.on_threads = comm.is_threads();
             let draft = self.draft.expect("the root has the draft");
             let store = Store::extend(draft.path(), &self.path)?;
             write_tables(&store, input, &model.voters, &totals, &summary)?;
@@ -176,12 +177,6 @@ impl Summary {
     fn new(input: &Input, totals: &Totals, fit: Option<FitSummary>) -> Self {
         let first = totals.levels[0].clone();
         Self {
-            version: env!("CARGO_PKG_VERSION").into(),
-            libraries: [
-                ("hdf5".into(), crate::io::hdf5_version()),
-                ("mpi".into(), crate::comm::library()),
-            ]
-            .into(),
             inputs: input.files().map(|(path, _)| path.display().to_string()).collect(),
             rows: input.rows(),
             columns: input.columns(),
@@ -197,7 +192,7 @@ impl Summary {
                 .chain(fit.iter().flat_map(FitSummary::warnings))
                 .collect(),
             fit,
-            ..Self::default()
+            ..Self::of_this_build()
         }
     }
 }

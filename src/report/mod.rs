@@ -8,7 +8,7 @@ mod panel;
 mod rows;
 mod run;
 
-use crate::error::{Context, Result};
+use crate::error::{Context, Result, refuse};
 use crate::io::output::{Draft, Store};
 use crate::summary::Summary;
 use indicatif::HumanCount;
@@ -45,6 +45,11 @@ impl Report {
 
 fn page(store: &Store) -> Result<Markup> {
     let summary: Summary = store.get_json("/", "summary")?;
+    if summary.rows == 0 {
+        refuse!(
+            "this file holds a model but no labelled rows; run srec-mpi predict with it, and draw the report of that result"
+        );
+    }
     let first = summary.inputs.first().and_then(|path| Path::new(path).file_name());
     let mut title = first.unwrap_or_default().display().to_string();
     if summary.inputs.len() > 1 {
@@ -87,7 +92,7 @@ fn headline(summary: &Summary) -> Markup {
         ("rows far from the fit", summary.far_rows.map(count)),
         ("NMI", level.scores.as_ref().map(|scores| format!("{:.3}", scores.nmi))),
         ("seconds", Some(format!("{:.2}", summary.seconds))),
-        ("MPI ranks", Some(count(summary.ranks))),
+        (if summary.on_threads { "threads" } else { "MPI ranks" }, Some(count(summary.ranks))),
     ];
     html! {
         ul.facts {

@@ -16,7 +16,8 @@ mod tile;
 mod tree;
 
 pub use files::open_labels;
-pub use part::{Column, Matrix, Part, Side};
+pub use limits::MAX_COLUMNS;
+pub use part::{Column, Side};
 pub use settings::{InputSettings, Missing};
 pub use stack::Input;
 pub use tile::{Cells, Element, Tile, plain_integer};

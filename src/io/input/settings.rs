@@ -43,8 +43,10 @@ impl InputSettings {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Missing {
+    /// Refuse the input.
     #[default]
     Error,
+    /// Give the row the label −1.
     Skip,
 }
 

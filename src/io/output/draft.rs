@@ -18,19 +18,16 @@ pub fn discard_unfinished() {
     }
 }
 
-/// Makes a write past `ulimit -f` fail as on a full disk, rather than kill the process.
-pub(super) fn survive_size_limit() {
-    // SAFETY: ignoring a signal installs no handler.
-    unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
-}
-
 pub(super) fn write_failed(target: &Path) -> String {
     format!("cannot write {} (any earlier result is intact)", target.display())
 }
 
-/// Collective. Lets every rank remove the root's unfinished files: once one rank has ended,
+/// Collective. Lets every process remove the root's unfinished files: once one rank has ended,
 /// the launcher may kill the root before it can.
 pub fn share_unfinished(comm: &Comm) {
+    if comm.is_threads() {
+        return;
+    }
     let own = || UNFINISHED.lock().expect("never poisoned");
     let paths: Vec<std::ffi::OsString> = comm.on_root(|| own().iter().map(Into::into).collect());
     *own() = paths.into_iter().map(Into::into).collect();
@@ -42,6 +39,23 @@ pub struct Draft {
     temporary: TempPath,
     /// Those of the file that this one replaces.
     permissions: Option<Permissions>,
+    _listed: Listed,
+}
+
+/// A path's entry among the unfinished files.
+struct Listed(PathBuf);
+
+impl Listed {
+    fn new(path: &Path) -> Self {
+        UNFINISHED.lock().expect("never poisoned").push(path.into());
+        Self(path.into())
+    }
+}
+
+impl Drop for Listed {
+    fn drop(&mut self) {
+        UNFINISHED.lock().expect("never poisoned").retain(|path| *path != self.0);
+    }
 }
 
 impl Draft {
@@ -51,7 +65,6 @@ impl Draft {
         inputs: impl IntoIterator<Item = &'a Path>,
         is_ours: impl FnOnce(&Path) -> bool,
     ) -> Result<Self> {
-        survive_size_limit();
         let name = target.display();
         if let Ok(existing) = target.metadata() {
             let same = |other: std::fs::Metadata| {
@@ -89,8 +102,7 @@ impl Draft {
                 format!("cannot write {name}; check that its folder exists and is writable")
             })?
             .into_temp_path();
-        UNFINISHED.lock().expect("never poisoned").push(temporary.to_path_buf());
-        Ok(Self { target, temporary, permissions })
+        Ok(Self { _listed: Listed::new(&temporary), target, temporary, permissions })
     }
 
     pub fn path(&self) -> &Path {

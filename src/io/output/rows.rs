@@ -1,6 +1,6 @@
 //! Per-row datasets, which each rank writes straight to their place in the file.
 
-use super::draft::{Draft, survive_size_limit, write_failed};
+use super::draft::{Draft, write_failed};
 use crate::comm::Comm;
 use crate::error::{Context, Result};
 use bytemuck::Pod;
@@ -59,7 +59,6 @@ impl RowWriter {
     /// Collective. `draft` is the root's, and no HDF5 handle may be open on it.
     pub fn open(comm: &Comm, draft: Option<&Draft>) -> Result<Self> {
         use std::os::unix::ffi::{OsStrExt, OsStringExt};
-        survive_size_limit();
         let (path, target) = comm.on_root(|| {
             let draft = draft.expect("the root has the draft");
             (
@@ -69,8 +68,12 @@ impl RowWriter {
         });
         let [path, target] =
             [path, target].map(|bytes| PathBuf::from(std::ffi::OsString::from_vec(bytes)));
-        // See `BLOCK_ROWS`.
-        let flags = if comm.size() > 1 && is_on_nfs(&path) { libc::O_DSYNC } else { 0 };
+        // See `BLOCK_ROWS`. Threads share one cache, and so are safe.
+        let flags = if comm.size() > 1 && !comm.is_threads() && is_on_nfs(&path) {
+            libc::O_DSYNC
+        } else {
+            0
+        };
         let file = File::options().write(true).custom_flags(flags).open(&path).or_input(|| {
             format!(
                 "rank {} cannot reach {}; put it on a file system that all nodes share",

@@ -1,0 +1,54 @@
+//! Checked settings, and the fit.
+
+use super::model::Model;
+use super::rows::Rows;
+use super::run::{Watch, run};
+use crate::comm::{Comm, usable_cores};
+use crate::config::Config;
+use crate::error::Result;
+use crate::fit::{Estimate, fit};
+use crate::memory::on_affordable;
+use crate::timing::Progress;
+use std::ops::ControlFlow;
+
+/// Settings that have passed [`Options::check`](crate::Options::check).
+#[derive(Debug, Clone)]
+pub struct Settings {
+    pub(super) config: Config,
+    pub(super) threads: Option<usize>,
+}
+
+impl Settings {
+    /// Fits a model on a bounded random sample of the rows.
+    ///
+    /// # Errors
+    /// [`Error::Input`](crate::Error::Input) for a NaN in the sample, fewer distinct rows than k,
+    /// or a fit that the memory cannot hold.
+    pub fn fit<'a>(&self, rows: impl Into<Rows<'a>>) -> Result<Model> {
+        self.fit_with(&rows.into(), None)
+    }
+
+    /// Like [`Self::fit`]. It calls `watch` on this thread, about twenty times a second.
+    ///
+    /// # Errors
+    /// Also [`Error::Failure`](crate::Error::Failure), soon after `watch` breaks.
+    pub fn fit_watched<'a>(
+        &self,
+        rows: impl Into<Rows<'a>>,
+        mut watch: impl FnMut(Progress) -> ControlFlow<()>,
+    ) -> Result<Model> {
+        self.fit_with(&rows.into(), Some(&mut watch))
+    }
+
+    fn fit_with(&self, rows: &Rows, watch: Watch) -> Result<Model> {
+        let (config, missing) = (&self.config, self.config.input.missing);
+        let source = rows.source(missing)?;
+        let fitted = run(self.threads.unwrap_or_else(usable_cores), watch, |comm, mut clock| {
+            let estimate = Estimate::of(&source, config)?;
+            let work = |comm: &Comm| fit(comm, &source, config, &mut clock);
+            on_affordable(comm, |ranks| estimate.bytes(ranks), work)
+        })?;
+        let (fitted, summary) = fitted.expect("the root takes part");
+        Ok(Model { fitted, summary: Some(summary), missing, threads: self.threads })
+    }
+}
