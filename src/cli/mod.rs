@@ -130,7 +130,6 @@ impl Threads {
 
 /// Runs the program, and returns its exit code.
 pub fn main() -> std::process::ExitCode {
-    let _blas = crate::linalg::OneBlasThread::hold();
     process::set_up();
     let run = |comm: &Comm| match Arguments::try_parse() {
         Ok(arguments) => arguments.run(comm),

@@ -4,7 +4,10 @@ use crate::io::output::discard_unfinished;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
+/// The program calls this first.
 pub fn set_up() {
+    // SAFETY: no thread of ours has started yet.
+    unsafe { crate::linalg::end_blas_threads() };
     keep_freed_buffers();
     survive_size_limit();
     clean_up_on_signals();
