@@ -3,6 +3,7 @@
 mod check;
 mod columns;
 mod fringes;
+mod tables;
 mod tally;
 mod write;
 
