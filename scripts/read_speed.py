@@ -2,13 +2,14 @@
 """Times a pass over a large file of each format, beside the Python library that users read it with.
 
 Our reader is timed alone, from opening the file to its last tile, through a test that cargo
-builds. The last column is `predict` with a one-cluster model, which also checks, rescales and
+builds. The last columns are `predict` with a one-cluster model, which also checks, rescales and
 labels each row. Files are in the page cache, and each time is the best of several.
 """
 
 import argparse
 import json
 import os
+import shutil
 import subprocess
 import tempfile
 import time
@@ -23,7 +24,10 @@ import hdf5storage
 import netCDF4
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import scipy.sparse
+import zarr
 from common import call_srec, exit_on_error, positive, run_srec
 
 COLUMNS = 32
@@ -66,6 +70,22 @@ def write_csr(path: Path, x: np.ndarray) -> None:
     anndata.AnnData(scipy.sparse.csr_matrix(np.maximum(x, 0))).write_h5ad(path)
 
 
+def write_columns(path: Path, x: np.ndarray) -> None:
+    pd.DataFrame(x).add_prefix("c").to_parquet(path)
+
+
+def write_vectors(path: Path, x: np.ndarray) -> None:
+    pq.write_table(pa.table({"v": pa.FixedSizeListArray.from_arrays(x.ravel(), COLUMNS)}), path)
+
+
+def read_zarr(path: Path) -> object:
+    return zarr.open_array(path)[...]
+
+
+def write_zarr(**options: Any) -> Writer:
+    return lambda path, x: zarr.create_array(path, data=x, **options)
+
+
 def read_hdf5(path: Path) -> object:
     with h5py.File(path) as file:
         return file["X"][...]
@@ -88,6 +108,19 @@ FORMATS: dict[str, tuple[Writer, str, Reader]] = {
     "c.npy": (np.save, "NumPy", np.load),
     "fortran.npy": (lambda path, x: np.save(path, np.asfortranarray(x)), "NumPy", np.load),
     "text.csv": (write_csv, "pandas", pd.read_csv),
+    "columns.parquet": (write_columns, "pyarrow", pq.read_table),
+    "vectors.parquet": (write_vectors, "pyarrow", pq.read_table),
+    "zstd.zarr": (write_zarr(), "zarr-python", read_zarr),
+    "blosc.zarr": (
+        write_zarr(zarr_format=2, compressors={"id": "blosc"}),
+        "zarr-python",
+        read_zarr,
+    ),
+    "shards.zarr": (
+        write_zarr(chunks=(8192, COLUMNS), shards=(2**20, COLUMNS)),
+        "zarr-python",
+        read_zarr,
+    ),
 }
 
 
@@ -110,10 +143,16 @@ def reader_seconds(timer: str, path: Path, ranks: int) -> float:
     return float(output.split(b"seconds=")[1].split()[0])
 
 
-def predict_seconds(model: Path, path: Path) -> float:
+def predict(model: Path, path: Path) -> tuple[float, float]:
+    """Its seconds, and its peak memory in megabytes."""
     output = model.with_name("labels.h5")
     summary = json.loads(call_srec("predict", model, path, "-o", output, "--json"))
-    return sum(phase["max"] for phase in summary["phases"] if phase["name"] in ("open", "label"))
+    phases = [phase for phase in summary["phases"] if phase["name"] in ("open", "label")]
+    return sum(phase["max"] for phase in phases), summary["peak_memory_bytes"] / 1e6
+
+
+def gigabytes(path: Path) -> float:
+    return sum(file.stat().st_size for file in [path, *path.rglob("*")] if file.is_file()) / 1e9
 
 
 def main() -> None:
@@ -128,8 +167,10 @@ def main() -> None:
     shape = (options.megabytes * 10**6 // (4 * COLUMNS), COLUMNS)
     x = np.random.default_rng(0).standard_normal(shape, dtype=np.float32).round(3)
     timer = build_timer()
-    print("| File | Size | Library | Its time | 1 rank | 2 ranks | `predict`, 1 rank |")
-    print("|---" * 7 + "|")
+    print(
+        "| File | Size | Library | Its time | 1 rank | 2 ranks | `predict`, 1 rank | Its memory |"
+    )
+    print("|---" * 8 + "|")
     with tempfile.TemporaryDirectory() as scratch:
         sample, model = Path(scratch, "sample.npy"), Path(scratch, "model.h5")
         np.save(sample, x[:1000])
@@ -142,13 +183,12 @@ def main() -> None:
             repeats = range(options.repeats)
             times = [min(python_seconds(read, path) for _ in repeats)]
             times += [min(reader_seconds(timer, path, ranks) for _ in repeats) for ranks in (1, 2)]
-            times += [min(predict_seconds(model, path) for _ in repeats)]
-            cells = [name, f"{path.stat().st_size / 1e9:.2f} GB", library]
-            print(
-                "|", " | ".join(cells + [f"{seconds:.3f} s" for seconds in times]), "|", flush=True
-            )
+            seconds, megabytes = min(predict(model, path) for _ in repeats)
+            cells = [name, f"{gigabytes(path):.2f} GB", library]
+            cells += [f"{own:.3f} s" for own in [*times, seconds]] + [f"{megabytes:.0f} MB"]
+            print("|", " | ".join(cells), "|", flush=True)
             if not options.keep:
-                path.unlink()
+                shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 
 if __name__ == "__main__":

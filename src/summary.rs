@@ -61,6 +61,8 @@ pub struct FitSummary {
     /// The settings used. They are untyped, so that a change to the config leaves results readable.
     pub preprocess: serde_json::Value,
     pub cluster: serde_json::Value,
+    /// What the preparation chose by itself, in words.
+    pub preparation_notes: Vec<String>,
     pub fit_rows: usize,
     pub distinct_rows: usize,
     /// How many dimensions the rows fill locally.
@@ -97,7 +99,7 @@ impl Summary {
 impl FitSummary {
     /// What the user should know before trusting the result.
     pub fn warnings(&self) -> Vec<String> {
-        let mut notes = Vec::new();
+        let mut notes = self.preparation_notes.clone();
         let runs = || self.members.iter().filter(|member| member.converged.is_some());
         if let Some(points) =
             runs().filter_map(|run| run.anchors).find(|&points| points < self.distinct_rows)

@@ -102,6 +102,26 @@ def test_every_column_that_is_left_out_is_named(tmp_path):
     assert all(f'"{name}"' in " ".join(result.summary["notes"]) for name in list(table)[3:])
 
 
+@pytest.mark.parametrize("name", ["species", "patient_id"])
+def test_ids_are_distinct(name, tmp_path):
+    table = FRAME.assign(**{name: ["a", "b", "c"] * 20})
+    for path in (write(tmp_path, csv(table)), tmp_path / "x.parquet"):
+        table.to_parquet(tmp_path / "x.parquet")
+        assert "ids" not in cluster(path, **QUICK)
+    result = cluster(write(tmp_path, csv(table.assign(tag=IDS))), **QUICK)
+    assert result["ids"].astype(str).tolist() == IDS
+
+
+@pytest.mark.parametrize("marks, delimiter", [(",.", ","), (",.", "\t"), (".,", ";"), (".,", ",")])
+def test_thousands_are_read_where_both_marks_are_there(marks, delimiter, tmp_path):
+    x = np.c_[X[:, :2] * 77.25, X[:, 2] * 100].round(2)
+    x[:, 2] = x[:, 2].round()
+    cells = pd.DataFrame(x, columns=list(FRAME)).map(lambda value: f"{value:,.2f}")
+    cells["mass"] = cells["mass"].str.removesuffix(".00")
+    cells = cells.map(lambda cell: cell.translate(str.maketrans(",.", marks)))
+    assert_holds(cluster(write(tmp_path, csv(cells, sep=delimiter)), **QUICK), x, tmp_path)
+
+
 def test_a_grids_axis_is_not_taken_for_row_numbers(tmp_path):
     grid = np.c_[np.arange(4500) % 1500, np.arange(4500) // 1500 * 900]
     table = pd.DataFrame(grid, columns=["x", "y"])
@@ -153,10 +173,10 @@ MISTAKES = {
     "mixed marks": (csv(sep=";", decimal=",") + "1.200;3;4\n", "one decimal mark"),
     "unquoted decimal commas": (HEADER + "\n" + BODY.replace(".", ","), "3 names"),
     "total": (csv(FRAME.assign(a=IDS)[["a", *FRAME]]) + "Total,1,2,3\n", "line 62: the last row"),
-    "Latin-1 ids": (csv(FRAME.assign(name="Zoë")).encode("latin-1"), "UTF-8"),
+    "Latin-1 ids": (csv(FRAME.assign(name=[f"Zoë {at}" for at in IDS])).encode("latin-1"), "UTF-8"),
     "only a header": (HEADER, "no rows"),
     "empty": ("", "no rows"),
-    "binary": (RNG.bytes(5000), "not HDF5, .npy or text"),
+    "binary": (RNG.bytes(5000), "neither text nor a known format"),
 }
 
 

@@ -1,17 +1,26 @@
 """One matrix, saved in every form by the real writers, gives the same result."""
 
+import decimal
+import gzip
 import json
+import zipfile
 
 import anndata
+import flowio
 import h5py
 import hdf5plugin
 import hdf5storage
 import netCDF4
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import scipy.io
 import scipy.sparse
+import writers
+import xarray
+import zarr
 from harness import cluster, overrides, refusal, run, save, succeed
 
 # If netCDF4 was imported first, h5py would load its filters, which belong to another HDF5.
@@ -28,7 +37,7 @@ CUBE = X.reshape(*GRID, COLUMNS)
 NAMES = list("abcdef")
 CLASSES = np.array(["ant", "bee", "émeu"])[Y]
 IDS = [f"r{row}" for row in range(ROWS)]
-QUICK = {"method": "kmeans", "k": 3}
+QUICK = {"method": "kmeans", "k": 3, "preprocess__transform": "none"}
 FRAME = pd.DataFrame(X, columns=NAMES)
 
 
@@ -76,7 +85,8 @@ def h5ad(x, y=None, pca=None, **options):
         obs = pd.DataFrame({"y": pd.Categorical(CLASSES) if y is None else y}, index=IDS)
         var = pd.DataFrame(index=NAMES)
         obsm = {"X_pca": X[:, :2] if pca is None else pca}
-        anndata.AnnData(x, obs=obs, var=var, obsm=obsm).write_h5ad(path, **options)
+        cells = anndata.AnnData(x, obs=obs, var=var, obsm=obsm)
+        (cells.write_zarr if path.suffix == ".zarr" else cells.write_h5ad)(path, **options)
 
     return write
 
@@ -85,12 +95,12 @@ def matlab(x, y):
     return lambda path: hdf5storage.savemat(str(path), {"X": x, "y": y, "title": "run 1"})
 
 
-def netcdf(x, kind, attributes=None, **options):
+def netcdf(x, kind, attributes=None, form="NETCDF4", unlimited=False, **options):
     def write(path):
-        with netCDF4.Dataset(path, "w") as file:
+        with netCDF4.Dataset(path, "w", format=form) as file:
             axes = ["lat", "lon", "band"][-x.ndim :]
             for axis, size in zip(axes, x.shape, strict=True):
-                file.createDimension(axis, size)
+                file.createDimension(axis, None if unlimited and axis == axes[0] else size)
             file.createVariable("lon", "f8", ["lon"])[:] = np.arange(x.shape[-2])
             variable = file.createVariable("X", kind, axes, **options)
             variable.setncatts(attributes or {})
@@ -116,6 +126,137 @@ def text(index=False, **options):
     return lambda path: FRAME.assign(y=CLASSES).to_csv(path, index=index, **options)
 
 
+def old_h5ad(sparse):
+    """The layout before AnnData 0.7."""
+
+    def write(path):
+        with h5py.File(path, "w") as file:
+            matrix = sparse(X)
+            for name in ("data", "indices", "indptr"):
+                file[f"X/{name}"] = getattr(matrix, name)
+            file["X"].attrs.update({"h5sparse_format": matrix.format, "h5sparse_shape": X.shape})
+            file["obs"] = np.rec.fromarrays([np.array(IDS, "S"), Y], names="index,y")
+            file["var"] = np.array(NAMES, "S").astype([("index", "S1")])
+            file["obsm"] = np.rec.fromarrays(
+                [X, X[:, :2]], [("X_pca", "f4", 6), ("X_umap", "f8", 2)]
+            )
+            file["uns/y_categories"] = np.array(["ant", "bee", "emu"], "S")
+
+    return write
+
+
+def loom(path):
+    with h5py.File(path, "w") as file:
+        file.create_dataset("matrix", data=X.T, chunks=(4, 64), compression="gzip")
+        file["col_attrs/CellID"], file["col_attrs/y"], file["row_attrs/Gene"] = IDS, Y, NAMES
+
+
+def cell_ranger(*kinds):
+    def write(path):
+        x, genes = (np.c_[X, Y * 99], [*NAMES, "CD3"]) if kinds else (X, NAMES)
+        writers.cell_ranger(path, x, IDS, genes, kinds or None)
+        np.save(path.with_name("y.npy"), Y)
+
+    return write
+
+
+def old_matlab(x, y=Y, **options):
+    return lambda path: scipy.io.savemat(path, {"X": x, "y": y, "title": "run 1"}, **options)
+
+
+def parquet(frame=FRAME, **options):
+    return lambda path: frame.assign(y=CLASSES).to_parquet(path, **options)
+
+
+def vectors(kind, **options):
+    def write(path):
+        column = pa.array(list(X.astype(kind.value_type.to_pandas_dtype())), kind)
+        table = pa.table({"name": IDS, "year": 2000 + Y, "vector": column, "y": Y})
+        pq.write_table(table, path, **options)
+
+    return write
+
+
+def spark_vectors(path, size=None):
+    rows = [{"type": 1, "size": size, "indices": None, "values": row} for row in X.tolist()]
+    lists = [("indices", pa.list_(pa.int32())), ("values", pa.list_(pa.float64()))]
+    kind = pa.struct([("type", pa.int8()), ("size", pa.int32()), *lists])
+    pq.write_table(pa.table({"features": pa.array(rows, kind), "y": Y}), path)
+
+
+def parts(ending, write):
+    def write_all(folder):
+        table = FRAME.assign(y=CLASSES)
+        for number, rows in enumerate(
+            [slice(0, 0), slice(0, 4000), slice(0, 0), slice(4000, None)]
+        ):
+            (folder / f"day={number // 2}").mkdir(parents=True, exist_ok=True)
+            write(table[rows], folder / f"day={number // 2}/part-{number}.{ending}", index=False)
+        for name in ("_SUCCESS", ".part-1.crc", f"part-9.{ending}"):
+            (folder / name).touch()
+
+    return write_all
+
+
+def zarr_group(x=X, version=3, **options):
+    def write(path):
+        group = zarr.open_group(path, mode="w", zarr_format=version)
+        group.create_array("X", data=x, **options)
+        group.create_array("y", data=Y)
+
+    return write
+
+
+def zarr_array(path):
+    zarr.create_array(path, data=X.astype("f4"), chunks=(1000, 2))
+    np.save(path.with_name("y.npy"), Y)
+
+
+def zipped(write, *options):
+    def write_zip(path):
+        write(folder := path.with_name("unzipped.zarr"))
+        writers.zipped(folder, path, *options)
+
+    return write_zip
+
+
+def field(x=CUBE, **options):
+    """An xarray dataset, with time first."""
+
+    def write(path):
+        values = {"X": (("time", "lat", "lon"), np.moveaxis(x, 2, 0), {"top": np.nan})}
+        data = xarray.Dataset(values | {"y": (("lat", "lon"), Y.reshape(GRID))})
+        (data.to_zarr if path.suffix == ".zarr" else data.to_netcdf)(path, **options)
+
+    return write
+
+
+def cytometry(kind, spare_bits=0):
+    table = np.c_[np.arange(ROWS) % 1000, X + spare_bits, Y]
+    return lambda path: writers.fcs(path, table, ["Time", *NAMES, "y"], kind, P2S="CD4/8")
+
+
+def python_2_npy(path):
+    npy(X)(path)
+    path.write_bytes(path.read_bytes().replace(b"(9000, 6), }  ", b"(9000L, 6L), }", 1))
+
+
+def turned_csv(path):
+    FRAME.set_axis(IDS).T.to_csv(path)
+    np.save(path.with_name("y.npy"), Y)
+
+
+def gzip_members(path):
+    content = FRAME.assign(y=CLASSES).to_csv(index=False).encode()
+    path.write_bytes(gzip.compress(content[:5000]) + gzip.compress(content[5000:]))
+
+
+TYPES = {"a": "u1", "b": "f4", "c": "f2", "d": "Int64", "e": "u8"}
+DECIMALS = FRAME.map(lambda value: decimal.Decimal(value).quantize(decimal.Decimal("0.01")))
+NULLABLE = FRAME.astype({"b": "Int32"}).set_axis(IDS)
+BLOSC = {"id": "blosc", "cname": "lz4", "shuffle": 1}
+PACKED = {"X": {"dtype": "i2", "scale_factor": 0.5, "_FillValue": -999}}
+FIRST = {"input__feature_axis": 0}
 BESIDE = {"input__truth": "y.npy"}
 FORMS = {
     **{f"{kind}.h5": (hdf5(dtype=kind), {}) for kind in ["f2", "f4", "i1", "u2", "i4", "u8", "g"]},
@@ -153,6 +294,46 @@ FORMS = {
     "tabs.tsv": (text(sep="\t"), {}),
     "excel.csv": (text(sep=";", decimal=",", encoding="utf-8-sig", lineterminator="\r\n"), {}),
     "savetxt.txt": (lambda path: np.savetxt(path, np.c_[X, Y]), {"input__truth": COLUMNS}),
+    "table.csv.gz": (gzip_members, {}),
+    "csv-parts": (parts("csv", pd.DataFrame.to_csv), {}),
+    "turned.csv": (turned_csv, BESIDE | FIRST),
+    "turned.h5": (hdf5(X.T, compression="gzip"), FIRST),
+    "turned-cube.npy": (npy(CUBE.transpose(0, 2, 1).copy()), BESIDE | {"input__feature_axis": -2}),
+    "python-2.npy": (python_2_npy, BESIDE),
+    "frame.h5ad": (h5ad(X * 0, pca=NULLABLE), {"input__dataset": "obsm/X_pca"}),
+    "old-csr.h5ad": (old_h5ad(scipy.sparse.csr_matrix), {}),
+    "old-csc.h5ad": (old_h5ad(scipy.sparse.csc_matrix), {}),
+    "old-pca.h5ad": (old_h5ad(scipy.sparse.csr_matrix), {"input__dataset": "obsm/X_pca"}),
+    "cells.loom": (loom, {}),
+    "cells-v2.h5": (cell_ranger(), BESIDE),
+    "cells-v3.h5": (cell_ranger(*["Gene Expression"] * COLUMNS, "Antibody Capture"), BESIDE),
+    "v5.mat": (old_matlab(X), {}),
+    "v7-cube.mat": (old_matlab(CUBE.astype("u1"), Y.reshape(GRID), do_compression=True), {}),
+    "sparse.mat": (old_matlab(scipy.sparse.csc_matrix(X), do_compression=True), {}),
+    "struct.mat": (old_matlab({"values": X.astype("f4"), "unit": "m"}), {}),
+    "classic.nc": (netcdf(X, "f8", form="NETCDF3_CLASSIC"), {}),
+    "offset-cube.nc": (netcdf(CUBE, "i1", form="NETCDF3_64BIT_OFFSET", unlimited=True), {}),
+    "cdf5.nc": (netcdf(X, "u2", {"scale_factor": 0.5}, "NETCDF3_64BIT_DATA", True), {}),
+    "time-cube.nc": (field(encoding={"X": {"zlib": True, "chunksizes": (1, 90, 100)}}), {}),
+    "classic-cube.nc": (field(format="NETCDF3_CLASSIC", unlimited_dims=["time"]), {}),
+    "columns.parquet": (parquet(), {}),
+    "types.parquet": (parquet(FRAME.astype(TYPES), compression="zstd", row_group_size=700), {}),
+    "decimals.parquet": (parquet(DECIMALS, compression="gzip", write_statistics=False), {}),
+    "pages.parquet": (parquet(compression="lz4", data_page_size=999, data_page_version="2.0"), {}),
+    "fixed.parquet": (vectors(pa.list_(pa.float32(), COLUMNS), use_dictionary=False), {}),
+    "lists.parquet": (vectors(pa.list_(pa.int16()), row_group_size=4000, data_page_size=999), {}),
+    "spark.parquet": (spark_vectors, {}),
+    "parquet-parts": (parts("parquet", pd.DataFrame.to_parquet), {}),
+    "array.zarr": (zarr_array, BESIDE),
+    "v2.zarr": (zarr_group(X.astype(">i2"), 2, chunks=(700, 4), order="F", compressors=BLOSC), {}),
+    "shards.zarr": (zarr_group(chunks=(500, 3), shards=(4000, 6)), {}),
+    "stored.zip": (zipped(zarr_group(chunks=(500, 6), shards=(4000, 6))), {}),
+    "deflated.zip": (zipped(zarr_group(version=2), zipfile.ZIP_DEFLATED, "x.zarr/"), {}),
+    "cells.zarr": (h5ad(scipy.sparse.csr_matrix(X)), {}),
+    "v2-cube.zarr": (field(zarr_format=2, encoding=PACKED), {}),
+    "v3-cube.zarr": (field(zarr_format=3), {}),
+    "floats.fcs": (cytometry(">f4"), {}),
+    "integers.fcs": (cytometry("<u2", 4096), {"input__columns": ["CD4/8", "b:f"]}),
 }
 
 
@@ -177,7 +358,7 @@ def test_every_form_gives_the_same_result(name, tmp_path, reference):
         assert result.summary["scores"] == pytest.approx(reference.summary["scores"])
         is_grid = "cube" in name or name in ("packed.nc", "grids.nc", "fortran-records.npy")
         assert result.labels.shape == (GRID if is_grid else (ROWS,))
-        if "records" in name or name.endswith("h5ad"):
+        if "records" in name or name.endswith("h5ad") or name.startswith("cells"):
             assert result["ids"].astype(str).tolist() == IDS
 
 
@@ -263,6 +444,9 @@ FILLED = {
     "missing.nc": netcdf(with_holes(1e20), "f4", {"missing_value": np.float32([-5, 1e20])}),
     "range.nc": netcdf(with_holes(500), "i2", {"valid_range": np.int16([0, 127])}),
     "unsigned.nc": netcdf(MASKED + 100, "i1", {"_Unsigned": "true"}, fill_value=-1),
+    "classic.nc": netcdf(MASKED, "f4", form="NETCDF3_CLASSIC"),
+    "v2.zarr": field(with_holes(np.nan).reshape(CUBE.shape), zarr_format=2, encoding=PACKED),
+    "v3.zarr": field(with_holes(np.nan).reshape(CUBE.shape), zarr_format=3),
     "fill.h5": hdf5(with_holes(-9999), fillvalue=-9999),
 }
 
@@ -270,12 +454,12 @@ FILLED = {
 @pytest.mark.parametrize("name", FILLED)
 def test_declared_fill_values_are_skipped_and_counted(name, tmp_path):
     FILLED[name](tmp_path / name)
-    result = cluster(tmp_path / name, **QUICK)
+    result = cluster(tmp_path / name, **QUICK, input__dataset="X")
     assert np.flatnonzero(result.labels == -1).tolist() == HOLES
     assert result.summary["skipped_rows"] == len(HOLES)
     nans = save(tmp_path / "nans.h5", with_holes(np.nan))
     np.testing.assert_array_equal(
-        result.labels, cluster(nans, **QUICK, input__missing="skip").labels
+        result.labels.ravel(), cluster(nans, **QUICK, input__missing="skip").labels
     )
 
 
@@ -307,7 +491,10 @@ def damaged_chunk(path):
 
 
 def truncated(write):
-    return lambda path: (write(path), path.write_bytes(path.read_bytes()[:50_000]))
+    return lambda path: (
+        write(path),
+        path.write_bytes(path.read_bytes()[: path.stat().st_size // 2]),
+    )
 
 
 REFUSED = {
@@ -325,10 +512,15 @@ REFUSED = {
     "cut.npy": (truncated(npy(X)), {}, "truncated"),
     "objects.npy": (npy(X.astype(object)), {}, "pickled"),
     "archive.npz": (lambda path: np.savez(path, X), {}, "zip archive"),
-    "old.mat": (lambda path: scipy.io.savemat(path, {"X": X}), {}, "-v7.3"),
+    "cell.mat": (old_matlab(X[:9].astype(object)), {}, "MATLAB cell"),
+    "complex.mat": (old_matlab(X * 1j), {}, "MATLAB complex"),
+    "brotli.parquet": (parquet(compression="brotli"), {}, "snappy, zstd"),
+    "sparse.parquet": (lambda path: spark_vectors(path, 99), {}, "sparse vectors"),
+    "ragged.parquet": (parquet(pd.DataFrame({"v": [*X[1:], X[0, :2]]})), {}, "has 2 values"),
+    "two.parquet": (parquet(pd.DataFrame({"v": [*X], "w": [*X]})), {}, "one of v, w"),
+    "null.parquet": (parquet(NULLABLE.shift()), {}, "row 0, column 0"),
+    "axis.h5": (hdf5(), {"input__feature_axis": 2}, "has 2 axes"),
     "text.mat": (matlab(X, Y), {"input__dataset": "title"}, "MATLAB char"),
-    "old.nc": (lambda p: netCDF4.Dataset(p, "w", format="NETCDF3_CLASSIC").close(), {}, "nccopy"),
-    "table.csv.gz": (text(), {}, "gunzip"),
 }
 
 
@@ -339,6 +531,39 @@ def test_what_cannot_be_read_whole_is_refused_by_name(name, tmp_path):
     assert cause in refusal(name, *overrides(QUICK | settings), cwd=tmp_path)
 
 
+NEW_KINDS = ["columns.parquet", "stored.zip", "floats.fcs", "classic.nc", "v5.mat", "sparse.mat"]
+NEW_KINDS += ["cells.loom", "cells-v3.h5", "table.csv.gz"]
+
+
+@pytest.mark.parametrize("name", NEW_KINDS)
+def test_a_truncated_or_mistyped_file_gets_one_message(name, tmp_path):
+    truncated(FORMS[name][0])(tmp_path / name)
+    assert "truncated" in refusal(name, *overrides(QUICK), ranks=3, cwd=tmp_path)
+    (tmp_path / name).write_text("<html>Not found</html>")
+    assert name in refusal(name, *overrides(QUICK), cwd=tmp_path)
+
+
+@pytest.mark.parametrize("key", ["c/3/1", "zarr.json"])
+def test_a_truncated_key_of_a_zarr_store_gets_one_message(key, tmp_path):
+    zarr_array(tmp_path / "x.zarr")
+    truncated(lambda _: None)(tmp_path / "x.zarr" / key)
+    assert "damaged" in refusal("x.zarr", *overrides(QUICK), ranks=3, cwd=tmp_path)
+
+
+def test_a_sparse_matrix_by_columns_is_turned_in_bands(tmp_path):
+    x = np.random.default_rng(3).integers(9, size=(ROWS, 600)) + 3 * Y[:, None] * (Y[:600] == 1)
+    anndata.AnnData(scipy.sparse.csc_matrix(x.astype("f4"))).write_h5ad(tmp_path / "x.h5ad")
+    expected = cluster(save(tmp_path / "x.h5", x), **QUICK)
+    assert_same(cluster(tmp_path / "x.h5ad", 3, **QUICK), expected)
+
+
+def test_the_fcs_writer_of_these_tests_agrees_with_flowio(tmp_path):
+    for name in ("floats.fcs", "integers.fcs"):
+        FORMS[name][0](tmp_path / name)
+        events = flowio.FlowData(tmp_path / name).as_array(preprocess=False)
+        np.testing.assert_array_equal(events[:, 1:-1], X)
+
+
 def test_the_latest_file_format_is_read_or_explained(tmp_path):
     hdf5(file={"libver": "latest"}, compression="gzip")(tmp_path / "x.h5")
     done = run("x.h5", *overrides(QUICK), cwd=tmp_path)
@@ -346,10 +571,17 @@ def test_the_latest_file_format_is_read_or_explained(tmp_path):
 
 
 def test_score_reads_every_format(tmp_path):
-    for name in ("csr.h5ad", "cube.mat", "c.npy", "excel.csv", "records.h5"):
+    for name in ("csr.h5ad", "cube.mat", "c.npy", "excel.csv", "records.h5", "types.parquet"):
         FORMS[name][0](tmp_path / name)
     np.savetxt(tmp_path / "y.txt", Y, fmt="%d")
-    for other in ("csr.h5ad:y", "cube.mat:y", "excel.csv:y", "records.h5:X/y", "y.txt"):
+    for other in (
+        "csr.h5ad:y",
+        "cube.mat:y",
+        "excel.csv:y",
+        "records.h5:X/y",
+        "types.parquet:y",
+        "y.txt",
+    ):
         assert (
             json.loads(succeed("score", "y.npy", other, "--json", cwd=tmp_path).stdout)["ari"] == 1
         )

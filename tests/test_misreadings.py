@@ -145,6 +145,50 @@ def test_a_virtual_source_in_the_latest_format_is_read_or_explained(tmp_path):
         read(path)
 
 
+@pytest.mark.parametrize("taken", [..., slice(0, 32)])
+def test_a_virtual_source_shorter_than_its_mapping_is_refused(taken, tmp_path):
+    layout = h5py.VirtualLayout((32, 4), "f8")
+    layout[:] = h5py.VirtualSource("a.h5", "X", (32 if taken is ... else 40, 4))[taken]
+    with h5py.File(path := tmp_path / "x.h5", "w") as file:
+        file.create_virtual_dataset("X", layout)
+    save(tmp_path / "a.h5", X[:20])
+    assert "not what it maps" in refused(path)
+
+
+def test_a_virtual_dataset_may_name_its_own_file(tmp_path):
+    with h5py.File(save(path := tmp_path / "x.h5", X), "r+") as file:
+        layout = h5py.VirtualLayout(X.shape, "f8")
+        layout[:] = h5py.VirtualSource("x.h5", "X", X.shape)
+        file.create_virtual_dataset("view", layout)
+    read(path, input__dataset="view")
+
+
+def test_a_file_that_a_writer_holds_is_refused(tmp_path):
+    path = virtual(
+        tmp_path / "x.h5", save(tmp_path / "a.h5", X[:32]), save(tmp_path / "b.h5", X[32:])
+    )
+    with h5py.File(tmp_path / "b.h5"):
+        read(path)
+    with h5py.File(tmp_path / "b.h5", "r+"):
+        assert "b.h5 open for writing" in refused(path)
+        assert "b.h5 open for writing" in refused(tmp_path / "b.h5")
+
+
+def test_a_half_written_table_is_refused(tmp_path):
+    with (path := tmp_path / "x.csv").open("w") as file:
+        np.savetxt(file, X)
+        file.flush()
+        done = run(path, *overrides(QUICK), cwd=tmp_path)
+    if done.returncode == 0:
+        pytest.skip("this file system does not tell who has a file open")
+    assert "open for writing" in done.stderr
+    x = np.lib.format.open_memmap(path := tmp_path / "x.npy", "w+", "f8", X.shape)
+    x[:32] = X[:32]
+    assert "open for writing" in refused(path)
+    x[32:] = X[32:]
+    read(path)
+
+
 def test_a_numbered_series_of_virtual_sources_is_checked(tmp_path):
     space = h5py.h5s.create_simple((0, 4), (h5py.h5s.UNLIMITED, 4))
     space.select_hyperslab((0, 0), (h5py.h5s.UNLIMITED, 1), (32, 1), (32, 4))

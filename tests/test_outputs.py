@@ -75,11 +75,9 @@ def test_predict_flags_far_rows_and_checks_the_columns(tmp_path):
     np.testing.assert_array_equal(pd.read_csv(tmp_path / "out.csv")["far"], result["far"])
 
     new[["a", "b"]].to_csv(path, index=False)
-    assert "fitted on 3 columns" in refusal("predict", fitted.path, path, cwd=tmp_path)
+    assert 'fitted on: "c"' in refusal("predict", fitted.path, path, cwd=tmp_path)
     new[["b", "a", "c"]].to_csv(path, index=False)
-    assert 'was "a" in the fit' in refusal("predict", fitted.path, path, cwd=tmp_path)
-    mended = predict(fitted, path, input__columns=list("abc"))
-    np.testing.assert_array_equal(mended.labels, result.labels)
+    np.testing.assert_array_equal(predict(fitted, path).labels, result.labels)
 
 
 @pytest.mark.parametrize("ranks", [1, 3])

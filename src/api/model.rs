@@ -72,7 +72,7 @@ impl Model {
 
     /// The number of columns that it was fitted on.
     pub fn columns(&self) -> usize {
-        self.fitted.preparation.centre.len()
+        self.fitted.preparation.columns()
     }
 
     /// Their names, if they had any.

@@ -91,7 +91,7 @@ struct Job {
 
 #[derive(Args)]
 struct Options {
-    /// Where the result goes [default: result.h5]
+    /// Where the result goes [default: result.h5, or predicted.h5 if that is the model]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// Set a config key, as in --set cluster.preset=paper
@@ -159,7 +159,14 @@ impl Arguments {
                         "--set {key} has no effect on a fitted model; predict takes only input.*, output.path and output.report"
                     );
                 }
-                let config = comm.agree(options.config(&files, Vec::new()))?;
+                let mut config = comm.agree(options.config(&files, Vec::new()))?;
+                let is_named = options.output.is_some()
+                    || options.set.iter().any(|key| key.starts_with("output.path"));
+                let is_model =
+                    || config.output.path.canonicalize().ok() == result.canonicalize().ok();
+                if !is_named && comm.on_root(is_model) {
+                    config.output.path = "predicted.h5".into();
+                }
                 options.show(comm, |comm, clock| job::predict(comm, &result, &config, clock))
             }
             Some(Command::Check { job, ranks }) => {

@@ -5,12 +5,21 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 /// The program calls this first.
+/// Call it before any thread starts.
 pub fn set_up() {
+    open_hdf5_without_locks();
     // SAFETY: no thread of ours has started yet.
     unsafe { crate::linalg::end_blas_threads() };
     keep_freed_buffers();
     survive_size_limit();
     clean_up_on_signals();
+}
+
+/// Parallel file systems often refuse locks. Before HDF5 1.14.4 only this variable reaches the
+/// sources of a virtual dataset.
+fn open_hdf5_without_locks() {
+    // SAFETY: no other thread of ours runs yet, and BLAS's idle ones do not read the environment.
+    unsafe { std::env::set_var("HDF5_USE_FILE_LOCKING", "FALSE") };
 }
 
 /// Stops glibc from handing each freed buffer back, only to fault its pages in again.

@@ -86,11 +86,7 @@ impl Config {
         if cluster.preference.is_some_and(|preference| !preference.is_finite()) {
             refuse!("cluster.preference must be a finite number");
         }
-        if self
-            .preprocess
-            .cofactor
-            .is_some_and(|cofactor| !(cofactor.is_normal() && cofactor > 0.0))
-        {
+        if self.preprocess.cofactor.as_ref().is_some_and(|cofactor| !cofactor.is_positive()) {
             refuse!("preprocess.cofactor must be above 0");
         }
         Ok(())
@@ -105,7 +101,10 @@ impl Config {
         let affinity = (runs(&[Kind::Ap]), "ap, alone or as a member");
         let cut = (cluster.cuts(), "the methods srec, src and fcapbk");
         let voting = (cut.0 || ensemble.0, "methods that vote, which kmeans and ap do not");
-        let arcsinh = (self.preprocess.transform == Transform::Arcsinh, "transform = \"arcsinh\"");
+        let arcsinh = (
+            matches!(self.preprocess.transform, None | Some(Transform::Auto | Transform::Arcsinh)),
+            "transform = \"arcsinh\"",
+        );
         for (key, given, (applies, users)) in [
             ("cluster.members", cluster.members.is_some(), ensemble),
             ("cluster.member_kinds", cluster.member_kinds.is_some(), ensemble),

@@ -4,4 +4,6 @@ mod load;
 mod tables;
 
 pub use load::{MAX_CLUSTERS, read_table, set};
-pub use tables::{Cluster, Clusters, Config, Kind, Method, Output, Pca, Preset, SampleSize, Span};
+pub use tables::{
+    Cluster, Clusters, Config, Kind, Method, Output, Pca, Preset, SampleSize, Span, Standardize,
+};

@@ -3,7 +3,7 @@
 use crate::consensus::Weighting;
 use crate::graph::{Kernel, Selection};
 use crate::io::input::InputSettings;
-use crate::preprocess::{Metric, Transform};
+use crate::preprocess::{Cofactor, Metric, Transform};
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
@@ -21,10 +21,10 @@ pub struct Config {
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Preprocess {
-    pub transform: Transform,
-    pub cofactor: Option<f64>,
+    pub transform: Option<Transform>,
+    pub cofactor: Option<Cofactor>,
     pub metric: Metric,
-    pub standardize: bool,
+    pub standardize: Option<Standardize>,
     pub pca: Option<Pca>,
 }
 
@@ -132,6 +132,13 @@ words!(Auto, Off, All);
 pub enum Clusters {
     One(usize),
     Levels(Vec<usize>),
+    Auto(Auto),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(untagged, expecting = "expected true, false or \"auto\"")]
+pub enum Standardize {
+    Fixed(bool),
     Auto(Auto),
 }
 

@@ -37,7 +37,7 @@ impl Estimate {
             let facts = Facts { rows, rows_drawn: rows, width, dimension, pieces: 1, unit: 1.0 };
             Plan::new(&config.cluster, facts, Seed(config.seed).stage("members"))
         };
-        let samples = preprocess.pca.is_some() || preprocess.standardize;
+        let samples = preprocess.pca.is_some() || preprocess.standardize != Some(false);
         let preparing_rows = if samples { sample_rows(columns).min(all_rows) } else { 0 };
         Ok(Self { rows: all_rows, columns, preparing_rows, plans: [width as f64, 1.0].map(plan) })
     }

@@ -98,7 +98,8 @@ pub fn fit(
 
     let summary = FitSummary {
         seed: config.seed,
-        preprocess: serde_json::to_value(sampling.settings).expect("plain data"),
+        preprocess: serde_json::to_value(&sampling.settings).expect("plain data"),
+        preparation_notes: sampling.settings.notes,
         cluster: serde_json::to_value(&plan.settings).expect("plain data"),
         fit_rows: sampling.fit_rows,
         distinct_rows: sampling.distinct_rows,

@@ -1,9 +1,9 @@
 //! The presets: each unset key gets a value from facts about the data, never about the machine.
 //! docs/methods.md gives the measured effect of each choice.
 
-use crate::config::{Cluster, Config, Kind, Method, Pca, Preset, SampleSize, Span};
+use crate::config::{Cluster, Config, Kind, Method, Pca, Preset, SampleSize, Span, Standardize};
 use crate::consensus::Weighting;
-use crate::preprocess::{PreprocessSettings, RowSteps};
+use crate::preprocess::{PreprocessSettings, Transform};
 
 /// `pca = "auto"` keeps this many components of rows that are wider than `PCA_ABOVE`.
 const COMPONENTS: usize = 48;
@@ -67,13 +67,21 @@ pub fn preprocess_settings(config: &Config, columns: usize) -> PreprocessSetting
             (columns > PCA_ABOVE).then_some(COMPONENTS)
         }
     };
+    // The published method takes the values as they are.
+    let is_paper = config.cluster.preset == Preset::Paper;
     PreprocessSettings {
-        steps: RowSteps {
-            transform: given.transform,
-            cofactor: given.cofactor.unwrap_or(5.0),
-            metric: given.metric,
+        transform: given.transform.unwrap_or(if is_paper {
+            Transform::None
+        } else {
+            Transform::Auto
+        }),
+        cofactor: given.cofactor.clone(),
+        metric: given.metric,
+        standardize: match given.standardize {
+            Some(Standardize::Fixed(choice)) => Some(choice),
+            Some(Standardize::Auto(_)) => None,
+            None => is_paper.then_some(false),
         },
-        standardize: given.standardize,
         pca: pca.filter(|&count| count < columns),
     }
 }

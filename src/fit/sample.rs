@@ -5,7 +5,7 @@ use crate::comm::Comm;
 use crate::config::Config;
 use crate::error::{Result, refuse};
 use crate::io::source::Source;
-use crate::preprocess::{Preparation, PreprocessSettings};
+use crate::preprocess::{Applied, Preparation};
 use crate::rng::Seed;
 use crate::sampling::{FitRows, Sampler};
 use crate::survey::Survey;
@@ -13,7 +13,7 @@ use crate::timing::Clock;
 
 /// How the fit rows were made.
 pub struct Sampling {
-    pub settings: PreprocessSettings,
+    pub settings: Applied,
     pub preparation: Preparation,
     /// Rows with all their copies.
     rows_drawn: usize,
@@ -32,13 +32,17 @@ pub fn draw(
     let seed = Seed(config.seed);
     let sampler = Sampler::new(source, seed.stage("rows"));
     let settings = preprocess_settings(config, source.columns());
-    let (preparation, usable) =
+    let (preparation, settings) =
         Preparation::fit(comm, source, &sampler, &settings, seed.stage("axes"))?;
 
     clock.phase("sample");
     let wanted = fit_rows(&config.cluster, preparation.width()).min(source.rows());
-    let sample =
-        preparation.draw(comm, source, &sampler, (wanted as f64 / usable).ceil() as usize)?;
+    let sample = preparation.draw(
+        comm,
+        source,
+        &sampler,
+        (wanted as f64 / settings.usable).ceil() as usize,
+    )?;
     let rows_drawn = sample.rows.total;
     let fit = FitRows::new(comm, sample);
     let (fit_rows, distinct_rows) = (fit.rows.total, fit.distinct);

@@ -1,6 +1,6 @@
 //! All that the fit and the label pass know about where rows come from.
 
-use super::input::{Cells, Input, Missing, Side, Tile};
+use super::input::{Cells, Input, Missing, Origin, Side, Tile};
 use crate::error::Result;
 use std::ops::Range;
 
@@ -14,6 +14,11 @@ pub trait Source {
 
     /// What becomes of a row with a missing value.
     fn missing(&self) -> Missing;
+
+    /// What the format says about the values.
+    fn origin(&self) -> &Origin {
+        &Origin::Unknown
+    }
 
     /// Cuts `rows` into ranges that can each be read at once, and fit in the CPU's cache.
     fn tiles(&self, rows: Range<usize>) -> Box<dyn Iterator<Item = Range<usize>> + '_>;
@@ -53,6 +58,10 @@ impl Source for Input {
 
     fn missing(&self) -> Missing {
         self.missing
+    }
+
+    fn origin(&self) -> &Origin {
+        self.origin()
     }
 
     fn tiles(&self, rows: Range<usize>) -> Box<dyn Iterator<Item = Range<usize>> + '_> {

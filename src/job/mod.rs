@@ -14,7 +14,7 @@ use crate::config::Config;
 use crate::error::Result;
 use crate::fit::{Estimate, fit};
 use crate::io::hdf5_turn;
-use crate::io::input::Input;
+use crate::io::input::{Input, InputSettings};
 use crate::io::output::Store;
 use crate::memory::on_affordable;
 use crate::model::{Model, check_columns};
@@ -45,7 +45,8 @@ pub fn predict(
 ) -> Result<Option<Summary>> {
     clock.phase("open");
     let model = comm.agree(hdf5_turn(|| Model::load(&Store::open(result)?)))?;
-    let input = Input::open(comm, &config.input)?;
+    let fitted_columns = model.column_names.as_deref().map(Into::into);
+    let input = Input::open(comm, &InputSettings { fitted_columns, ..config.input.clone() })?;
     check_columns(&model, &input)?;
     let destination = Destination::claim(comm, &config.output, &input, Some(result))?;
     let (shape, anchors) = ((input.rows(), input.columns()), model.voters.anchors.dim());

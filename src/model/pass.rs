@@ -64,7 +64,7 @@ impl Batch {
                 );
             }
             values.extend_from_slice(prepared.rows.flat());
-            tiles.push(tile);
+            tiles.push(preparer.completed(tile));
         }
         Ok(Self { rows, tiles, usable, prepared: matrix(values, width), dropped })
     }
@@ -145,7 +145,7 @@ pub fn label_rows(
 /// Refuses rows whose columns are not those of the fit.
 pub fn check_columns(model: &Model, source: &dyn Source) -> Result<()> {
     const REMEDY: &str = "choose the same columns, in the same order, with --set input.columns";
-    let fitted = model.preparation.centre.len();
+    let fitted = model.preparation.columns();
     if source.columns() != fitted {
         refuse!(
             "the model was fitted on {fitted} columns, but the input has {}; {REMEDY}",

@@ -56,7 +56,7 @@ impl Model {
             }
         }
         let settings = Settings {
-            steps: preparation.steps,
+            steps: preparation.steps.clone(),
             column_names: self.column_names.clone(),
             neighbors: voters.neighbors,
             far_beyond: voters.far_beyond,
@@ -116,7 +116,7 @@ impl Model {
 
     fn is_consistent(&self) -> bool {
         let Self { preparation, voters, column_names } = self;
-        let (columns, (anchors, width)) = (preparation.centre.len(), voters.anchors.dim());
+        let (columns, (anchors, width)) = (preparation.columns(), voters.anchors.dim());
         let finite = |table: &ndarray::ArrayRef2<f32>| {
             !table.is_empty() && table.iter().all(|value| value.is_finite())
         };
@@ -125,13 +125,8 @@ impl Model {
                 && level.centres.ncols() == width
                 && level.cluster.iter().all(|&cluster| (cluster as usize) < level.k())
         };
-        preparation.scale.len() == columns
-            && preparation.scale.iter().chain(&preparation.centre).all(|value| value.is_finite())
+        preparation.is_consistent()
             && column_names.as_ref().is_none_or(|names| names.len() == columns)
-            && preparation
-                .projection
-                .as_ref()
-                .is_none_or(|axes| axes.nrows() == columns && finite(axes))
             && preparation.width() == width
             && finite(&voters.anchors)
             && match &voters.search {

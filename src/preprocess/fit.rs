@@ -1,66 +1,109 @@
 //! Fitting the preparation on samples, by statistics that one wild row cannot move.
 
+use super::choose::{Glance, glance, row_steps, sample_rows};
 use super::pca::principal_axes;
-use super::preparation::{Preparation, RowSteps, length};
+use super::preparation::Preparation;
+use super::settings::{Cofactor, Metric, PreprocessSettings, Transform};
+use super::steps::length;
+use super::units::dominant_column;
 use crate::comm::{Comm, Spread, nth_smallest, share};
-use crate::error::{Result, refuse};
+use crate::error::Result;
+use crate::io::input::Origin;
 use crate::io::source::Source;
 use crate::matrix::{RowSlices, matrix, median};
 use crate::rng::Seed;
 use crate::sampling::{Sample, Sampler};
 use ndarray::Array2;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub struct PreprocessSettings {
-    #[serde(flatten)]
-    pub steps: RowSteps,
+/// What the settings came to, for the summary.
+#[derive(Debug, Clone, Serialize)]
+pub struct Applied {
+    pub transform: Transform,
+    pub cofactor: Cofactor,
+    pub metric: Metric,
     pub standardize: bool,
-    /// Principal components to keep.
     pub pca: Option<usize>,
+    /// A sentence on each step that the user did not spell out.
+    #[serde(skip)]
+    pub notes: Vec<String>,
+    /// The share of rows that are usable, as far as the sample shows.
+    #[serde(skip)]
+    pub usable: f64,
 }
 
-/// How many rows the column variances and principal axes are taken from.
-pub fn sample_rows(columns: usize) -> usize {
-    ((1 << 27) / columns).min(8192)
+/// Why the columns should be standardized, if they should.
+fn reason_to_standardize(
+    source: &dyn Source,
+    sample: &Array2<f64>,
+    metric: Metric,
+) -> Option<String> {
+    match source.origin() {
+        Origin::Categories(_) if metric == Metric::Euclidean => {
+            Some("categories share no unit with numbers".into())
+        }
+        Origin::Unknown if metric == Metric::Euclidean => {
+            let names = source.column_names();
+            let (column, factor) = dominant_column(sample, names)?;
+            let name = names.map_or(column.to_string(), |names| format!("{:?}", names[column]));
+            Some(format!("column {name} spreads {factor:.0} times as far as the narrower ones"))
+        }
+        _ => None,
+    }
 }
 
 impl Preparation {
-    /// Collective. Also returns the share of rows that are usable, as far as the sample shows.
+    /// Collective.
     pub fn fit(
         comm: &Comm,
         source: &dyn Source,
         sampler: &Sampler,
         settings: &PreprocessSettings,
         seed: Seed,
-    ) -> Result<(Self, f64)> {
-        let (steps, columns) = (settings.steps, source.columns());
-        let wanted = ((1 << 18) / columns).clamp(32, 1024);
-        let mut drawn = wanted.min(source.rows());
-        let sample = loop {
-            let sample = sampler
-                .draw(comm, drawn, columns, |tile, rows| steps.apply(source, tile, |at| rows[at]))?
-                .rows;
-            if 2 * sample.total >= wanted || drawn == source.rows() {
-                break sample;
+    ) -> Result<(Self, Applied)> {
+        let mut notes = Vec::new();
+        let steps = row_steps(comm, source, sampler, settings, &mut notes)?;
+        let columns = steps.width(source.columns());
+        let Glance { rows: sample, drawn, usable } =
+            glance(comm, source, sampler, columns, |tile, rows| {
+                steps.apply(source, tile, |at| rows[at])
+            })?;
+        let standardize = settings.standardize.unwrap_or_else(|| {
+            if steps.counts.is_some() {
+                return false;
             }
-            drawn = (drawn * 8).min(source.rows());
+            let reason = comm.on_root(|| reason_to_standardize(source, &sample, steps.metric));
+            notes.extend(reason.iter().map(|reason| {
+                format!("the columns were standardized, since {reason}; preprocess.standardize = false turns this off")
+            }));
+            reason.is_some()
+        });
+        let applied = Applied {
+            transform: steps.transform,
+            cofactor: settings.cofactor.clone().unwrap_or(Cofactor::All(steps.cofactor)),
+            metric: steps.metric,
+            standardize,
+            pca: settings.pca.filter(|&count| count < columns),
+            notes,
+            usable,
         };
-        if sample.total == 0 {
-            refuse!(
-                "every row has a missing value; leave out the empty columns with input.columns"
-            );
-        }
-        let usable = sample.total as f64 / drawn as f64;
-        let sample = sample.replicate(comm, 0..wanted);
-        let (centre, scale) = comm.on_root(|| centre_and_scale(&sample, settings.standardize));
+        let (centre, scale) = comm.on_root(|| centre_and_scale(&sample, standardize));
         let mut preparation = Self { steps, centre, scale, projection: None, usually_dropped: 0.0 };
 
-        if settings.standardize || settings.pca.is_some() {
-            let count = (sample_rows(columns) as f64 / usable) as usize;
+        if standardize || applied.pca.is_some() {
+            let count = (sample_rows(source.columns()) as f64 / usable) as usize;
             let mut rows = preparation.draw(comm, source, sampler, count)?.rows;
-            if settings.standardize {
-                let factors = inverse_deviations(comm, &rows);
+            if standardize {
+                let mut factors = inverse_deviations(comm, &rows);
+                // Two categories lie as far apart as two typical values of a standardized column.
+                // Their own deviations would put a rare one far from everything.
+                if let Origin::Categories(marks) = source.origin() {
+                    factors
+                        .iter_mut()
+                        .zip(marks)
+                        .filter(|pair| *pair.1)
+                        .for_each(|pair| *pair.0 = 1.0);
+                }
                 preparation
                     .scale
                     .iter_mut()
@@ -70,7 +113,7 @@ impl Preparation {
                     &factors.iter().map(|&factor| factor as f32).collect::<ndarray::Array1<_>>();
             }
             preparation.projection =
-                settings.pca.map(|count| principal_axes(comm, rows, count, seed));
+                applied.pca.map(|count| principal_axes(comm, rows, count, seed));
         }
         if preparation.projection.is_some() {
             let preparer = preparation.preparer(source);
@@ -83,7 +126,7 @@ impl Preparation {
             preparation.usually_dropped =
                 2.0 * nth_smallest(comm, dropped.local.flat(), dropped.total * 19 / 20);
         }
-        Ok((preparation, usable))
+        Ok((preparation, applied))
     }
 
     /// Collective. The usable rows among the sampler's first `count`, prepared.

@@ -1,6 +1,7 @@
 //! The fitted steps that turn a source's values into prepared rows.
 
-use crate::error::{Result, refuse};
+use super::steps::RowSteps;
+use crate::error::Result;
 use crate::io::input::{Element, Missing, Tile};
 use crate::io::source::Source;
 use crate::linalg::{Padded, vectorized};
@@ -10,38 +11,6 @@ use serde::{Deserialize, Serialize};
 
 /// Prepared values are clamped here, so that squared distances stay finite in f32.
 const LARGEST: f64 = 1e15;
-
-/// How rows are compared.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Metric {
-    /// By straight-line distance.
-    #[default]
-    Euclidean,
-    /// By angle: each row is scaled to length 1.
-    Cosine,
-}
-
-/// A function applied to every value first.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Transform {
-    /// The value itself.
-    #[default]
-    None,
-    /// ln(1 + x), for counts.
-    Log1p,
-    /// arcsinh(x / cofactor), for cytometry.
-    Arcsinh,
-}
-
-/// The steps that need no fitting.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct RowSteps {
-    pub transform: Transform,
-    pub cofactor: f64,
-    pub metric: Metric,
-}
 
 /// The fitted steps: the row steps, `(x − centre) · scale` in f64, then the projection.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -56,6 +25,23 @@ pub struct Preparation {
 }
 
 impl Preparation {
+    /// The width of the rows that it takes.
+    pub fn columns(&self) -> usize {
+        self.steps.counts.as_ref().map_or(self.centre.len(), |counts| counts.columns)
+    }
+
+    /// Whether stored parts fit together.
+    pub fn is_consistent(&self) -> bool {
+        let width = self.centre.len();
+        let axes_fit = |axes: &Array2<f32>| {
+            axes.nrows() == width && !axes.is_empty() && axes.iter().all(|value| value.is_finite())
+        };
+        self.steps.fit_rows_of(self.columns())
+            && [self.steps.width(self.columns()), self.scale.len()] == [width; 2]
+            && self.scale.iter().chain(&self.centre).all(|value| value.is_finite())
+            && self.projection.as_ref().is_none_or(axes_fit)
+    }
+
     /// The width of prepared rows.
     pub fn width(&self) -> usize {
         self.projection.as_ref().map_or(self.centre.len(), Array2::ncols)
@@ -64,9 +50,15 @@ impl Preparation {
     pub fn preparer<'a>(&'a self, source: &'a dyn Source) -> Preparer<'a> {
         // Narrow rows are handled many at a time, so that the loop fills whole vectors.
         let repeats = 256_usize.div_ceil(self.centre.len());
+        let mut steps = self.steps.clone();
+        // A model that was fitted without imputing still has the medians, as its centre.
+        if source.missing() == Missing::Impute && steps.medians.is_empty() && steps.is_plain() {
+            steps.medians = self.centre.iter().copied().map(Some).collect();
+        }
         Preparer {
+            is_plain: steps.is_plain(),
             source,
-            steps: self.steps,
+            steps,
             centre: self.centre.repeat(repeats),
             scale: self.scale.repeat(repeats),
             projection: self.projection.as_deref().map(Padded::new),
@@ -78,6 +70,7 @@ impl Preparation {
 pub struct Preparer<'a> {
     source: &'a dyn Source,
     steps: RowSteps,
+    is_plain: bool,
     centre: Vec<f64>,
     scale: Vec<f64>,
     projection: Option<Padded>,
@@ -107,11 +100,14 @@ impl Prepared {
 }
 
 impl Preparer<'_> {
+    /// `tile` as it is labelled: with its missing values imputed, if the model imputes.
+    pub fn completed(&self, tile: Tile) -> Tile {
+        self.steps.imputed(self.source, &tile).unwrap_or(tile)
+    }
+
     /// `row_number` turns a place in the tile into a row of the input, for messages.
     pub fn prepare(&self, tile: &Tile, row_number: impl Fn(usize) -> usize) -> Result<Prepared> {
-        let plain =
-            self.steps.transform == Transform::None && self.steps.metric == Metric::Euclidean;
-        let quick = plain.then(|| match tile {
+        let quick = self.is_plain.then(|| match tile {
             Tile::Single(values) => self.rescale(values),
             Tile::Double(values) => self.rescale(values),
         });
@@ -150,82 +146,4 @@ impl Preparer<'_> {
         );
         (matrix(rows, values.ncols()), finite)
     }
-}
-
-impl RowSteps {
-    /// The usable rows after these steps, and their places in the tile.
-    pub(super) fn apply(
-        &self,
-        source: &dyn Source,
-        tile: &Tile,
-        row_number: impl Fn(usize) -> usize,
-    ) -> Result<(Array2<f64>, Vec<usize>)> {
-        match tile {
-            Tile::Single(values) => self.apply_to(source, values, row_number),
-            Tile::Double(values) => self.apply_to(source, values, row_number),
-        }
-    }
-
-    fn apply_to<T: Element>(
-        &self,
-        source: &dyn Source,
-        values: &Array2<T>,
-        row_number: impl Fn(usize) -> usize,
-    ) -> Result<(Array2<f64>, Vec<usize>)> {
-        const SKIP: &str = "set input.missing = \"skip\" to give such rows the label -1";
-        let (mut kept, mut usable) = (Vec::with_capacity(values.len()), Vec::new());
-        for (at, row) in values.each().enumerate() {
-            let start = kept.len();
-            kept.extend(row.iter().map(|&value| self.transformed(value.into())));
-            let new = &mut kept[start..];
-            let bad = new.iter().position(|value| !value.is_finite());
-            if bad.is_none() && (self.metric == Metric::Euclidean || scale_to_unit(new)) {
-                usable.push(at);
-                continue;
-            }
-            kept.truncate(start);
-            if source.missing() == Missing::Skip || row.iter().any(|value| value.is_fill()) {
-                continue;
-            }
-            let place = source.place(row_number(at), bad.unwrap_or(0));
-            match bad.map(|column| row[column].into()) {
-                None => refuse!(
-                    "a row of zeros has no direction for the cosine metric, at {place}; {SKIP}"
-                ),
-                Some(value) if value.is_finite() => {
-                    refuse!(
-                        "log1p needs values above -1, but {value} stands at {place}; try arcsinh, or {SKIP}"
-                    )
-                }
-                Some(value) => refuse!("found {value} at {place}; mend the file, or {SKIP}"),
-            }
-        }
-        Ok((matrix(kept, values.ncols()), usable))
-    }
-
-    #[inline(always)]
-    fn transformed(&self, value: f64) -> f64 {
-        match self.transform {
-            Transform::None => value,
-            // Counts are mostly zeros.
-            _ if value == 0.0 => 0.0,
-            Transform::Log1p => value.ln_1p(),
-            Transform::Arcsinh => (value / self.cofactor).asinh(),
-        }
-    }
-}
-
-/// The Euclidean length, without overflow or underflow in the squares.
-pub(super) fn length(values: impl Iterator<Item = f64> + Clone) -> f64 {
-    let largest =
-        values.clone().fold(f64::MIN_POSITIVE, |a, b| if b.abs() > a { b.abs() } else { a });
-    let scale = largest.recip();
-    largest * values.map(|value| (value * scale).powi(2)).sum::<f64>().sqrt()
-}
-
-/// Returns false for a row of zeros.
-fn scale_to_unit(row: &mut [f64]) -> bool {
-    let length = length(row.iter().copied());
-    row.iter_mut().for_each(|value| *value /= length);
-    length > 0.0
 }

@@ -3,10 +3,14 @@
 use super::limits::MAX_COLUMNS;
 use super::settings::{InputSettings, Pick};
 use crate::error::{Result, refuse};
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::path::Path;
 
 /// How many of a table's first rows tell what its columns hold.
 pub const HEAD_ROWS: usize = 1000;
+
+/// A category's column is named by its text column, this mark and the category.
+pub const CATEGORY_MARK: char = '=';
 
 /// What a column's first rows hold.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -53,6 +57,8 @@ pub struct Heading<'a> {
 pub struct Roles {
     pub features: Vec<usize>,
     pub feature_names: Option<Vec<String>>,
+    /// The places among `features` of those that hold categories.
+    pub categories: Vec<usize>,
     /// The column that identifies rows, where the settings name none.
     pub ids: Option<usize>,
     pub notes: Vec<String>,
@@ -68,11 +74,16 @@ pub fn listed(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     }
 }
 
+pub fn are_distinct<T: std::hash::Hash + Eq>(mut cells: impl Iterator<Item = T>) -> bool {
+    let mut seen = FxHashSet::default();
+    cells.all(|cell| seen.insert(cell))
+}
+
 pub fn check_width(path: &Path, columns: usize) -> Result<()> {
     if columns > MAX_COLUMNS {
         refuse!(
             "{} has more than the limit of {MAX_COLUMNS} columns; if its rows are the features, \
-             save it transposed",
+             set input.feature_axis = 0, or save it transposed",
             path.display()
         );
     }
@@ -85,7 +96,7 @@ fn names_an_id(name: &str) -> bool {
     let in_camel_case = ["ID", "Id"].iter().any(|ending| {
         name.strip_suffix(ending).is_some_and(|start| start.ends_with(char::is_lowercase))
     });
-    ["", "#", "index", "_index", "idx", "rowid", "barcode"].contains(&&*lower)
+    ["", "#", "index", "_index", "__index_level_0__", "idx", "rowid", "barcode"].contains(&&*lower)
         || last_word == "id"
         || lower.starts_with("id_")
         || lower.starts_with("unnamed: ")
@@ -150,6 +161,12 @@ impl Heading<'_> {
         if let Some(column) = self.find(name)? {
             return Ok(column..column + 1);
         }
+        // The values of a vector are named `name[0]`, `name[1]` and so on.
+        let (names, opening) = (self.names.unwrap_or_default(), format!("{name}["));
+        if let Some(first) = names.iter().position(|other| other.starts_with(&opening)) {
+            let len = names[first..].iter().take_while(|other| other.starts_with(&opening)).count();
+            return Ok(first..first + len);
+        }
         let Some((first, last)) = name.split_once(':') else { return self.lacks(name) };
         let edge = |end: &str, open: usize, past: usize| match end.parse() {
             Ok(column) => Ok(column),
@@ -181,15 +198,79 @@ impl Heading<'_> {
         Ok(features)
     }
 
-    /// `contents` is `None` for a matrix, whose columns are all measurements.
-    pub fn assign(&self, contents: Option<&[Content]>, settings: &InputSettings) -> Result<Roles> {
+    /// Each column's name, or its number if the columns have no names.
+    fn name(&self, column: usize) -> String {
+        self.names.map_or_else(|| column.to_string(), |names| names[column].clone())
+    }
+
+    /// The columns among `candidates` that a model was fitted on, in its order, and the places of
+    /// those that it took as categories. A name that repeats takes its columns in turn.
+    fn fitted(&self, fitted: &[String], candidates: &[usize]) -> Result<[Vec<usize>; 2]> {
+        let mut by_name = FxHashMap::<String, Vec<usize>>::default();
+        for &column in candidates.iter().rev() {
+            by_name.entry(self.name(column)).or_default().push(column);
+        }
+        let (mut features, mut categories, mut absent) = (Vec::new(), Vec::new(), Vec::new());
+        for name in fitted {
+            let mut bases = name.match_indices(CATEGORY_MARK).map(|(at, _)| &name[..at]);
+            if let Some(column) = by_name.get_mut(name).and_then(Vec::pop) {
+                features.push(column);
+            } else if let Some(&column) = bases.find_map(|base| by_name.get(base)?.last()) {
+                if features.last() != Some(&column) {
+                    categories.push(features.len());
+                    features.push(column);
+                }
+            } else {
+                absent.push(format!("{name:?}"));
+            }
+        }
+        if !absent.is_empty() {
+            refuse!(
+                "{} lacks columns that the model was fitted on: {}; it has {}",
+                self.path.display(),
+                listed(absent),
+                listed(candidates.iter().map(|&column| self.describe(column)))
+            );
+        }
+        Ok([features, categories])
+    }
+
+    /// `contents` is `None` for a matrix, whose columns are all measurements. `is_distinct` tells
+    /// whether no value repeats in a column's first rows.
+    pub fn assign(
+        &self,
+        contents: Option<&[Content]>,
+        is_distinct: &dyn Fn(usize) -> bool,
+        settings: &InputSettings,
+    ) -> Result<Roles> {
         let sides = settings.side_names().filter_map(|name| self.find(name).transpose());
         let sides: Vec<usize> = sides.collect::<Result<_>>()?;
         let free = || (0..self.count).filter(|column| !sides.contains(column));
         let reason = |column| self.reason_to_leave_out(column, contents?[column]);
         let mut features = self.chosen(&settings.columns, &sides)?;
-        let mut notes = Vec::new();
-        if settings.columns.is_empty() {
+        let (mut notes, mut categories) = (Vec::new(), Vec::new());
+        // Without names, only a model with categories can say which columns it wants.
+        let has_categories = |fitted: &[String]| {
+            contents.is_some_and(|contents| contents.contains(&Content::Text))
+                && fitted.iter().any(|name| name.contains(CATEGORY_MARK))
+                && fitted.iter().all(|name| name.starts_with(|first: char| first.is_ascii_digit()))
+        };
+        let fitted = settings.fitted_columns.as_deref();
+        let fitted = fitted.filter(|fitted| self.names.is_some() || has_categories(fitted));
+        let is_automatic = settings.columns.is_empty() && fitted.is_none();
+        if let Some(fitted) = fitted {
+            let all = if features.is_empty() { (0..self.count).collect() } else { features };
+            [features, categories] = self.fitted(fitted, &all)?;
+        } else if !is_automatic {
+            // A range that takes in text is more likely a slip.
+            let alone = settings.columns.iter().filter_map(|pick| self.resolve(pick).ok());
+            let alone: FxHashSet<_> = alone.filter(|range| range.len() == 1).collect();
+            let is_category = |&column: &usize| {
+                contents.is_some_and(|contents| contents[column] == Content::Text)
+                    && alone.contains(&(column..column + 1))
+            };
+            categories = (0..features.len()).filter(|&at| is_category(&features[at])).collect();
+        } else {
             features = free().filter(|&column| reason(column).is_none()).collect();
             let doubtful = contents.is_some_and(|contents| contents[0] == Content::Rising);
             if doubtful && features.len() > 1 && features[0] == 0 {
@@ -203,11 +284,14 @@ impl Heading<'_> {
         }
         let mut left = free().map(|column| (column, reason(column))).collect::<Vec<_>>();
         if contents.is_some() {
-            let used: rustc_hash::FxHashSet<_> = features.iter().collect();
+            let used: FxHashSet<_> = features.iter().collect();
             left.retain(|(column, _)| !used.contains(column));
         }
-        let first = |kind| left.iter().find(|pair| pair.1 == Some(kind)).map(|pair| pair.0);
-        let ids = first(Reason::Id).or(first(Reason::Text)).filter(|_| settings.ids.is_none());
+        let first = |kind| {
+            let mut columns = left.iter().filter(|pair| pair.1 == Some(kind)).map(|pair| pair.0);
+            columns.find(|&column| settings.ids.is_none() && is_distinct(column))
+        };
+        let ids = first(Reason::Id).or_else(|| first(Reason::Text));
         notes.extend(ids.map(|column| {
             format!("column {} gives the row ids, and is not a feature", self.describe(column))
         }));
@@ -219,7 +303,7 @@ impl Heading<'_> {
         ] {
             let columns = left.iter().filter(|pair| pair.1 == Some(kind) && Some(pair.0) != ids);
             let columns = listed(columns.map(|pair| self.describe(pair.0)));
-            if settings.columns.is_empty() && !columns.is_empty() {
+            if is_automatic && !columns.is_empty() {
                 notes.push(format!("columns left out as {why}: {columns}"));
             }
         }
@@ -231,13 +315,13 @@ impl Heading<'_> {
             );
         }
         // An id with an unusual name looks like any other number.
-        if contents.is_some() && self.names.is_some() && settings.columns.is_empty() {
+        if contents.is_some() && self.names.is_some() && is_automatic {
             let names = listed(features.iter().map(|&column| self.describe(column)));
             notes.push(format!("the features are the columns {names}"));
         }
-        let feature_names =
-            self.names.map(|names| features.iter().map(|&column| names[column].clone()).collect());
-        Ok(Roles { features, feature_names, ids, notes })
+        let feature_names = (self.names.is_some() || !categories.is_empty())
+            .then(|| features.iter().map(|&column| self.name(column)).collect());
+        Ok(Roles { features, feature_names, categories, ids, notes })
     }
 
     fn reason_to_leave_out(&self, column: usize, content: Content) -> Option<Reason> {

@@ -11,3 +11,8 @@ pub const MAX_ROW_BYTES: usize = 1 << 24;
 pub const MAX_UNPACKED_BYTES: u64 = 64 << 30;
 /// The most rows in a sparse matrix that is stored by columns.
 pub const MAX_TURNED_ROWS: usize = 1 << 25;
+/// The most categories in a text column that is a feature.
+pub const MAX_CATEGORIES: usize = 256;
+/// The most bytes that a format may make a rank decode at once: a Zarr chunk, or one page of
+/// each Parquet column.
+pub const MAX_DECODED_BYTES: usize = 2 << 30;

@@ -1,10 +1,14 @@
 //! NumPy's .npy files.
 
+use super::axes;
 use super::binary::{
     Array, Class, Entry, Field, Geometry, Kind, Number, Packing, RawFile, Storage, Table,
 };
+use super::limits::MAX_ROW_BYTES;
 use super::part::{Column, Part};
+use super::scratch::Scratch;
 use super::settings::InputSettings;
+use super::writers;
 use crate::error::{Context, Result, refuse};
 use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
 use std::io::Read;
@@ -38,6 +42,13 @@ fn kind_of(dtype: &DType) -> Option<(Kind, usize)> {
     Some((kind, 1))
 }
 
+/// Python 2 wrote a shape as `(3L, 4L)`.
+fn without_long_marks(header: &str) -> String {
+    let Some((start, rest)) = header.split_once("'shape':") else { return header.into() };
+    let (shape, end) = rest.split_at(rest.find(')').unwrap_or(0));
+    format!("{start}'shape':{}{end}", shape.replace('L', ""))
+}
+
 /// The header, and the offset of the values.
 fn read_header(path: &Path) -> Result<(NpyHeader, usize)> {
     let name = path.display();
@@ -62,6 +73,7 @@ fn read_header(path: &Path) -> Result<(NpyHeader, usize)> {
         3 => str::from_utf8(bytes).or_input(damaged)?.to_owned(),
         _ => bytes.iter().copied().map(char::from).collect(),
     };
+    let text = if version == 3 { text } else { without_long_marks(&text) };
     let recoded = [MAGIC, &[3, 0], &(text.len() as u32).to_le_bytes(), text.as_bytes()].concat();
     match NpyHeader::from_reader(&recoded[..]) {
         Err(_) if text.contains("((") => refuse!(
@@ -111,10 +123,10 @@ fn require_kind(array: &Array, dtype: &DType) -> Result<Kind> {
     }
 }
 
-fn table(path: &Path, array: Rc<Array>, dtype: &DType) -> Result<Table> {
+fn table(path: &Path, array: Rc<Array>, dtype: &DType, axes: Option<&[usize]>) -> Result<Table> {
     let DType::Record(members) = dtype else {
         let kind = require_kind(&array, dtype)?;
-        return Table::of_matrix(path, &Field::whole(array, kind), None);
+        return Table::of_matrix(path, &Field::whole(array, kind), axes);
     };
     let (mut table, mut offset) = (Table::of_records(array.geometry.shape.clone()), 0);
     for member in members {
@@ -132,15 +144,42 @@ fn table(path: &Path, array: Rc<Array>, dtype: &DType) -> Result<Table> {
     Ok(table)
 }
 
-pub fn open(path: &Path, settings: &InputSettings) -> Result<Part> {
+/// NumPy maps a file at its full size before it is filled, and many keep the map once it is. So
+/// only a last row of zeros shows that a writer has not finished.
+fn check_finished(path: &Path, array: &Array) -> Result<()> {
+    let Geometry { shape, item, .. } = &array.geometry;
+    if array.items() == 0 || !writers::is_held(path) {
+        return Ok(());
+    }
+    let len = (array.items() / shape[0]).min(MAX_ROW_BYTES / item);
+    let mut last = vec![0; len * item];
+    array.read_into(array.items() - len, &mut last)?;
+    if last.iter().all(|&byte| byte == 0) { Err(writers::unfinished(path)) } else { Ok(()) }
+}
+
+pub fn open(path: &Path, settings: &InputSettings, scratch: &Scratch) -> Result<Part> {
     let (array, dtype) = open_array(path)?;
-    table(path, array, &dtype)?.into_part(path, settings, |name| {
+    check_finished(path, &array)?;
+    let elsewhere = |name: &str| {
         refuse!(
             "{name:?} is no column of {}, and no file beside it; give a field's name, a column's \
              number or a file such as \"labels.npy\"",
             path.display()
         )
-    })
+    };
+    if !matches!(dtype, DType::Record(_)) {
+        let axes = axes::given(settings, path.display(), array.geometry.shape.len(), None)?;
+        return table(path, array, &dtype, axes.as_deref())?.into_part(path, settings, elsewhere);
+    }
+    let table = table(path, array, &dtype, None)?;
+    match axes::turns_table(settings, path.display())? {
+        true => axes::turned(
+            table.into_part(path, &axes::before_turning(settings), elsewhere)?,
+            settings,
+            scratch,
+        ),
+        false => table.into_part(path, settings, elsewhere),
+    }
 }
 
 pub fn open_labels(path: &Path, name: Option<&str>) -> Result<(usize, Box<dyn Column>)> {
@@ -149,6 +188,5 @@ pub fn open_labels(path: &Path, name: Option<&str>) -> Result<(usize, Box<dyn Co
         let kind = require_kind(&array, &dtype)?;
         return Ok((array.items(), Box::new(Field::whole(array, kind))));
     }
-    let table = table(path, array, &dtype)?;
-    Ok((table.rows(), table.column(path, table.heading(path).labels(name)?)?))
+    table(path, array, &dtype, None)?.labels(path, name)
 }

@@ -1,10 +1,12 @@
 //! What every format's reader gives: one opened file.
 
 use super::columns::Roles;
+use super::grid::Grid;
 use super::settings::InputSettings;
 use super::tile::{Cells, Tile};
 use crate::error::{Result, refuse};
 use crate::matrix::RowSlices;
+use serde::{Deserialize, Serialize};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
@@ -40,6 +42,29 @@ pub trait Column {
     }
 }
 
+/// What a file's format says about its values.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub enum Origin {
+    #[default]
+    Unknown,
+    /// Measurements of genes in cells, which may be raw counts.
+    Expression,
+    /// With the scale of each feature.
+    Cytometer(Vec<Channel>),
+    /// A table, with whether each feature only marks a category.
+    Categories(Vec<bool>),
+}
+
+/// How a cytometer's channel is stored.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Channel {
+    /// With the cofactor that suits the instrument.
+    Linear(f64),
+    /// With the natural logarithm's increase for each stored unit.
+    Logarithmic(f64),
+}
+
 /// One opened file.
 pub struct Part {
     pub path: PathBuf,
@@ -48,6 +73,10 @@ pub struct Part {
     pub columns: usize,
     pub column_names: Option<Vec<String>>,
     pub matrix: Box<dyn Matrix>,
+    /// The features that hold text, by their places. The matrix has zeros there.
+    pub categories: Vec<(usize, Box<dyn Column>)>,
+    pub origin: Origin,
+    pub grid: Option<Grid>,
     pub truth: Option<Box<dyn Column>>,
     pub ids: Option<Box<dyn Column>>,
     pub member_labels: Vec<Box<dyn Column>>,
@@ -64,6 +93,12 @@ pub enum Side {
 }
 
 impl Part {
+    /// A matrix with no names and no side columns. `path` names it in messages.
+    pub fn of_matrix(path: &Path, [rows, columns]: [usize; 2], matrix: Box<dyn Matrix>) -> Self {
+        let features = (0..columns).collect();
+        Self::new(path, vec![rows], Roles { features, ..Roles::default() }, matrix)
+    }
+
     pub(super) fn new(
         path: &Path,
         shape: Vec<usize>,
@@ -76,11 +111,29 @@ impl Part {
             columns: roles.features.len(),
             column_names: roles.feature_names,
             matrix,
+            categories: Vec::new(),
+            origin: Origin::Unknown,
+            grid: None,
             truth: None,
             ids: None,
             member_labels: Vec::new(),
             notes: roles.notes,
         }
+    }
+
+    /// A file with no rows.
+    pub(super) fn empty(path: &Path) -> Self {
+        struct Nothing;
+        impl Matrix for Nothing {
+            fn read(&self, _: Range<usize>) -> Result<Tile> {
+                unreachable!("a read is never empty")
+            }
+        }
+        Self::of_matrix(path, [0, 0], Box::new(Nothing))
+    }
+
+    pub(super) fn rows(&self) -> usize {
+        self.shape.iter().product()
     }
 
     /// Opens the side columns that `settings` names. `open` also learns which each will be.
@@ -111,10 +164,10 @@ impl Part {
         if let Some((own, other)) = pairs.find(|(own, other)| own != other) {
             refuse!("{name} has the column {own:?} where {first_name} has {other:?}; {REMEDY}");
         }
-        if self.ids.is_some() != first.ids.is_some() {
+        let places = |part: &Self| Vec::from_iter(part.categories.iter().map(|pair| pair.0));
+        if places(self) != places(first) {
             refuse!(
-                "only one of {first_name} and {name} has row ids; name them in input.ids, or set \
-                 input.ids = \"\" for none"
+                "a feature holds text in one of {first_name} and {name}, and numbers in the other; mend it"
             );
         }
         Ok(())

@@ -12,15 +12,17 @@ use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
 use std::io::Read;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::rc::Rc;
 use std::sync::Arc;
 
 /// Each copy follows a record of how making it went, padded to this many bytes.
 const RECORD: usize = 4096;
 
+#[derive(Clone)]
 pub struct Scratch {
     /// Most inputs need no copy, so a failure waits until one does.
-    file: std::io::Result<Arc<File>>,
-    end: Cell<u64>,
+    file: std::result::Result<Arc<File>, String>,
+    end: Rc<Cell<u64>>,
 }
 
 /// A copy that is being made.
@@ -68,11 +70,11 @@ impl Scratch {
         let path = std::env::temp_dir().join(format!("srec-mpi-{token:016x}-{node}"));
         let mut options = File::options();
         options.read(true).write(true).create(true).mode(0o600).custom_flags(libc::O_NOFOLLOW);
-        let file = options.open(&path).map(Arc::new);
+        let file = options.open(&path).map(Arc::new).map_err(|cause| cause.to_string());
         // Once this returns, every rank has the file open.
         comm.total(0);
         let _ = std::fs::remove_file(path);
-        Self { file, end: Cell::new(0) }
+        Self { file, end: Rc::default() }
     }
 
     /// The copy of `name` that `make` writes. It returns the copy's length.

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Deserializer, Serialize};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -15,6 +16,9 @@ pub struct InputSettings {
     /// The features; empty for all that hold measurements.
     #[serde(deserialize_with = "picks")]
     pub columns: Vec<Pick>,
+    /// The axes that hold the features, by name or by number; empty to go by their names.
+    #[serde(deserialize_with = "axes")]
+    pub feature_axis: Vec<String>,
     /// What identifies each row. Empty text turns off the automatic choice.
     #[serde(deserialize_with = "name")]
     pub ids: Option<String>,
@@ -29,9 +33,17 @@ pub struct InputSettings {
     pub header: Option<bool>,
     /// A text file's decimal mark, where its contents do not tell.
     pub decimal: Option<Decimal>,
+    /// The columns of a fitted model, which are looked for by name.
+    #[serde(skip)]
+    pub fitted_columns: Option<Arc<[String]>>,
 }
 
 impl InputSettings {
+    /// These settings, with no column read beside the matrix.
+    pub(super) fn without_sides(&self) -> Self {
+        Self { truth: None, ids: None, member_labels: Vec::new(), ..self.clone() }
+    }
+
     /// The names of the columns that are read beside the matrix.
     pub(super) fn side_names(&self) -> impl Iterator<Item = &str> {
         let names = self.truth.iter().chain(&self.ids).chain(&self.member_labels);
@@ -48,6 +60,8 @@ pub enum Missing {
     Error,
     /// Give the row the label −1.
     Skip,
+    /// The column's median stands in for the value.
+    Impute,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -95,4 +109,22 @@ fn names<'de, D: Deserializer<'de>, T: From<String>>(source: D) -> Result<Vec<T>
 
 fn name<'de, D: Deserializer<'de>>(source: D) -> Result<Option<String>, D::Error> {
     Ok(Option::<Pick>::deserialize(source)?.map(Pick::into_name))
+}
+
+fn axes<'de, D: Deserializer<'de>>(source: D) -> Result<Vec<String>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "expected a dimension's name in quotes, its number, or a list")]
+    enum Axes {
+        Number(i64),
+        Name(String),
+        Many(Vec<Axes>),
+    }
+    fn flat(axes: Axes) -> Vec<String> {
+        match axes {
+            Axes::Number(number) => vec![number.to_string()],
+            Axes::Name(name) => vec![name],
+            Axes::Many(all) => all.into_iter().flat_map(flat).collect(),
+        }
+    }
+    Axes::deserialize(source).map(flat)
 }

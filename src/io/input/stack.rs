@@ -1,20 +1,22 @@
 //! The files of an input, stacked into one matrix.
 
-use super::columns;
-use super::files::{self, SideFile};
-use super::part::{Part, Side};
+use super::grid::Grid;
+use super::part::{Origin, Part, Side};
 use super::scratch::Scratch;
 use super::settings::{InputSettings, Missing};
+use super::side::SideFile;
 use super::tile::{Cells, Tile};
+use super::{categories, columns, files, paths};
 use crate::comm::Comm;
 use crate::error::{Result, refuse};
+use crate::io::output::ours;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 /// One or more files, read as one matrix.
 pub struct Input {
     parts: Vec<(Range<usize>, Part)>,
-    /// Files that give only a side column.
+    /// Files that give no rows, or only a side column.
     side_files: Vec<PathBuf>,
     pub missing: Missing,
 }
@@ -25,7 +27,7 @@ impl Input {
         if settings.path.iter().all(|path| path.as_os_str().is_empty()) {
             refuse!("the config names no data; add path = \"data.h5\" under [input]");
         }
-        let paths = comm.on_root(|| files::expand(&settings.path))?;
+        let paths = comm.on_root(|| paths::expand(&settings.path, &ours::is_output))?;
         let scratch = &Scratch::new(comm);
         let mut elsewhere = Vec::new();
         let mut is_inside = |side, name: &str| -> Result<bool> {
@@ -45,7 +47,26 @@ impl Input {
             }
         }
         let parts = paths.iter().map(|path| files::open_part(comm, scratch, path, &inside));
-        let mut input = Self::new(parts.collect::<Result<_>>()?, settings.missing)?;
+        let mut parts = parts.collect::<Result<Vec<_>>>()?;
+        let empty = parts.extract_if(.., |part| part.rows() == 0).map(|part| part.path);
+        let empty: Vec<PathBuf> = empty.collect();
+        let Some(first) = parts.first() else {
+            refuse!("{} has no rows of data: there is nothing to cluster", paths[0].display())
+        };
+        parts.iter().try_for_each(|part| part.check_matches(first))?;
+        // Ids that were not asked for are of use only if every file has them.
+        if let Some(without) = parts.iter().position(|part| part.ids.is_none())
+            && parts.iter().any(|part| part.ids.is_some())
+        {
+            let note = format!(
+                "{} has no distinct row ids, so those of the other files were not kept",
+                parts[without].path.display()
+            );
+            parts[without].notes.push(note);
+            parts.iter_mut().for_each(|part| part.ids = None);
+        }
+        let parts = categories::encode(comm, parts, settings.fitted_columns.as_deref())?;
+        let mut input = Self { side_files: empty, ..Self::new(parts, settings.missing)? };
         elsewhere.into_iter().try_for_each(|(side, file)| input.attach(side, file))?;
         Ok(input)
     }
@@ -54,7 +75,7 @@ impl Input {
         let mut end = 0;
         let place = |part: Part| {
             let start = end;
-            end += part.shape.iter().product::<usize>();
+            end += part.rows();
             (start..end, part)
         };
         let parts = parts.into_iter().map(place).collect();
@@ -65,7 +86,6 @@ impl Input {
             refuse!("{name} has no rows or no columns: there is nothing to cluster");
         }
         columns::check_width(&first.path, first.columns)?;
-        input.parts.iter().try_for_each(|(_, part)| part.check_matches(first))?;
         Ok(input)
     }
 
@@ -104,6 +124,16 @@ impl Input {
             [(_, only)] => only.shape.clone(),
             _ => vec![self.rows()],
         }
+    }
+
+    /// The named dimensions of [`Self::shape`], if it has any.
+    pub fn grid(&self) -> Option<&Grid> {
+        self.parts[0].1.grid.as_ref().filter(|_| self.parts.len() == 1)
+    }
+
+    /// What the files' format says about the values.
+    pub fn origin(&self) -> &Origin {
+        &self.parts[0].1.origin
     }
 
     /// Each file with its rows.
@@ -189,10 +219,10 @@ mod tests {
 
     #[test]
     fn picked_rows_of_a_later_file_are_the_right_ones() {
-        let file = tempfile::NamedTempFile::new().unwrap();
+        let file = tempfile::NamedTempFile::new().unwrap().into_temp_path();
         std::fs::write(&file, (0..3000).map(|row| format!("{row}.5\n")).collect::<String>())
             .unwrap();
-        let settings = InputSettings { path: vec![file.path().into(); 2], ..Default::default() };
+        let settings = InputSettings { path: vec![file.to_path_buf(); 2], ..Default::default() };
         let picked = Input::open(&Comm::solo(), &settings).unwrap().pick(&[3007, 3008, 5999]);
         assert!(matches!(picked, Ok(Tile::Double(tile)) if tile.flat() == [7.5, 8.5, 2999.5]));
     }

@@ -4,9 +4,21 @@ use ndarray::Array2;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 /// Row-major values, in the narrowest float type that holds them exactly.
+#[derive(Clone)]
 pub enum Tile {
     Single(Array2<f32>),
     Double(Array2<f64>),
+}
+
+impl Tile {
+    pub fn into_double(self) -> Array2<f64> {
+        match self {
+            Self::Single(values) => {
+                values.mapv(|value| if value.is_fill() { f64::FILL } else { value.into() })
+            }
+            Self::Double(values) => values,
+        }
+    }
 }
 
 /// A tile's number type.

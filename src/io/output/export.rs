@@ -1,33 +1,23 @@
-//! Labels as .csv, .tsv or .npy, copied from the result that is written beside them.
+//! Labels as .csv, .tsv, .npy, .parquet or .nc, copied from the result that is written beside them.
 
 use super::draft::Draft;
+use super::ours::{self, FINGERPRINT, FORMS, Form, fingerprint, form_of};
 use super::rows::Slot;
 use super::store::Store;
-use crate::error::{Context, Result};
+use super::values::Values;
+use super::{netcdf, parquet};
+use crate::error::{Context, Result, refuse};
 use crate::io::input::{Input, Side, plain_integer};
 use npyz::WriterBuilder;
 use std::borrow::Cow;
 use std::fmt::Write as _;
 use std::fs::File;
-use std::io::{BufWriter, Read, Write};
+use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-/// The result's attribute that holds the fingerprint of its export.
-const FINGERPRINT: &str = "export_fingerprint";
-
-#[derive(Clone, Copy)]
-enum Form {
-    Delimited(u8),
-    Npy,
-}
-
-/// A per-row dataset of the result.
-#[derive(Clone, Copy)]
-pub enum Values {
-    Labels(Slot),
-    Shares(Slot),
-    Flags(Slot),
-}
+/// Endings that promise a format which we do not write. Any other gets the HDF5 result.
+const FOREIGN: &str = "h5ad h5mu h5seurat loom zarr zip gz mat npz xlsx xls ods txt json jsonl feather \
+    arrow pq rds rdata pkl pickle fcs tif tiff png pdf html nc4 cdf";
 
 /// An export whose path has been checked.
 pub struct Export {
@@ -35,37 +25,10 @@ pub struct Export {
     form: Form,
 }
 
-fn form_of(path: &Path) -> Option<Form> {
-    match &*path.extension()?.to_str()?.to_lowercase() {
-        "csv" => Some(Form::Delimited(b',')),
-        "tsv" => Some(Form::Delimited(b'\t')),
-        "npy" => Some(Form::Npy),
-        _ => None,
-    }
-}
-
-fn fingerprint(path: &Path) -> std::io::Result<String> {
-    let (mut file, mut block, mut hash) = (File::open(path)?, Vec::new(), 0);
-    while (&mut file).take(1 << 20).read_to_end(&mut block)? > 0 {
-        block.resize(block.len().next_multiple_of(8), 0);
-        let words = block.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word));
-        hash = words.fold(hash, |hash, word| crate::rng::mix(hash ^ word));
-        block.clear();
-    }
-    Ok(format!("{}:{hash:016x}", file.metadata()?.len()))
-}
-
 impl Export {
     /// Where the whole result goes, if `output` names an export.
     pub fn result_beside(output: &Path) -> Option<PathBuf> {
-        form_of(output).map(|_| output.with_extension("result.h5"))
-    }
-
-    /// Whether `path` is an export that nobody has changed, by the word of the result beside it.
-    pub fn is_ours(path: &Path) -> bool {
-        let store = Self::result_beside(path).and_then(|result| Store::open(&result).ok());
-        let known = store.and_then(|store| store.get_json::<Vec<String>>("/", FINGERPRINT).ok());
-        known.is_some_and(|known| fingerprint(path).is_ok_and(|found| known.contains(&found)))
+        ours::result_beside(output)
     }
 
     /// `None` if `path` does not name an export.
@@ -73,7 +36,15 @@ impl Export {
         path: &Path,
         inputs: impl IntoIterator<Item = &'a Path>,
     ) -> Result<Option<Self>> {
-        let claim = |form| Ok(Self { draft: Draft::begin(path, inputs, Self::is_ours)?, form });
+        let ending = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+        if FOREIGN.split(' ').any(|foreign| foreign == ending) {
+            refuse!(
+                "cannot write {}; let the output end in .h5 for the whole result, or in .{} for the labels",
+                path.display(),
+                FORMS.map(|pair| pair.0).join(", .")
+            );
+        }
+        let claim = |form| Ok(Self { draft: Draft::begin(path, inputs, ours::is_export)?, form });
         form_of(path).map(claim).transpose()
     }
 
@@ -94,6 +65,8 @@ impl Export {
                 write_npy(&mut out, &result, input, *slot).or_failure(failed)?;
             }
             (Form::Npy, _) => unreachable!("the labels come first"),
+            (Form::Parquet, _) => parquet::write(&mut out, &result, input, columns, &failed)?,
+            (Form::NetCdf, _) => netcdf::write(&mut out, &result, input, columns, &failed)?,
             (Form::Delimited(delimiter), _) => {
                 let table = csv::WriterBuilder::new().delimiter(delimiter).from_writer(&mut out);
                 self.write_table(table, &result, input, columns)?;
@@ -102,8 +75,8 @@ impl Export {
         out.flush().or_failure(failed)?;
         // labels.csv and labels.npy share one result, which must go on vouching for both.
         let target = &self.draft.target;
-        let siblings = ["csv", "tsv", "npy"].map(|ending| target.with_extension(ending));
-        let siblings = siblings.iter().filter(|path| Self::is_ours(path)).map(PathBuf::as_path);
+        let siblings = FORMS.map(|(ending, _)| target.with_extension(ending));
+        let siblings = siblings.iter().filter(|path| ours::is_export(path)).map(PathBuf::as_path);
         let known: std::io::Result<Vec<_>> =
             siblings.chain([self.draft.path()]).map(fingerprint).collect();
         store.put_json("/", FINGERPRINT, &known.or_failure(failed)?)?;

@@ -5,11 +5,16 @@
 
 mod draft;
 mod export;
+mod netcdf;
+pub mod ours;
+mod parquet;
 mod rows;
 mod store;
+mod values;
 
 pub use draft::{Draft, discard_unfinished, share_unfinished};
-pub use export::{Export, Values};
+pub use export::Export;
 pub use hdf5::H5Type as Storable;
 pub use rows::{BLOCK_ROWS, RowWriter, Slot};
 pub use store::Store;
+pub use values::Values;

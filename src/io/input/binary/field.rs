@@ -1,7 +1,9 @@
 //! One value in each row of an array.
 
-use super::array::Array;
+use super::array::{Array, Storage};
+use super::geometry::Geometry;
 use super::number::{Class, Number, Target};
+use super::packing::Packing;
 use crate::error::{Context, Result};
 use crate::io::input::part::Column;
 use crate::io::input::tile::Cells;
@@ -43,6 +45,11 @@ impl Field {
         Self { array, width: 1, offset: 0, kind }
     }
 
+    /// All of a new array, which nothing else reads.
+    pub fn of(name: String, geometry: Geometry, storage: Storage, kind: Kind) -> Self {
+        Self::whole(Rc::new(Array::new(name, geometry, storage, Packing::default())), kind)
+    }
+
     pub fn row_bytes(&self) -> usize {
         self.width * self.array.geometry.item
     }
@@ -65,10 +72,7 @@ impl Field {
 
     /// The stored values of a field that holds `number`s.
     pub fn numbers<T: Target>(&self, number: Number, rows: Range<usize>) -> Result<Vec<T>> {
-        let bytes = self.bytes(rows)?;
-        let mut values = bytemuck::zeroed_vec(bytes.len() / number.size);
-        number.convert([(&bytes[..], &mut values[..])].into_iter());
-        Ok(values)
+        Ok(number.values(&self.bytes(rows)?))
     }
 
     fn integers(&self, number: Number, rows: Range<usize>) -> Result<Cells> {

@@ -2,6 +2,8 @@
 
 mod array;
 mod cache;
+mod chunked;
+mod dense;
 mod field;
 mod geometry;
 mod number;
@@ -13,8 +15,9 @@ mod texts;
 mod transpose;
 
 pub use array::{Array, Blocks, Storage, Stream};
+pub use chunked::{bytes_in, read_by_chunks};
 pub use field::{Field, Kind};
-pub use geometry::{Geometry, corners, strides};
+pub use geometry::Geometry;
 pub use number::{Class, Number, Target};
 pub use packing::Packing;
 pub use raw::RawFile;

@@ -45,6 +45,17 @@ static HALVES: LazyLock<Vec<f32>> =
     LazyLock::new(|| (0..=u16::MAX).map(|bits| half::f16::from_bits(bits).to_f32()).collect());
 
 impl Number {
+    pub fn new(class: Class, size: usize, big_endian: bool) -> Self {
+        Self { class, size, swapped: size > 1 && big_endian != cfg!(target_endian = "big") }
+    }
+
+    /// The numbers that `bytes` hold.
+    pub fn values<T: Target>(self, bytes: &[u8]) -> Vec<T> {
+        let mut values = bytemuck::zeroed_vec(bytes.len() / self.size);
+        self.convert([(bytes, &mut values[..])].into_iter());
+        values
+    }
+
     pub fn fits_single(self) -> bool {
         self.size <= 2 || (self.class, self.size) == (Class::Float, 4)
     }

@@ -1,14 +1,13 @@
 //! A matrix whose columns are fields of arrays: one 2-D array, records, or an array per column.
 
+use super::dense::Dense;
 use super::field::{Field, Kind};
-use super::number::{Class, Number, Target};
+use super::number::Class;
 use crate::error::{Result, refuse};
-use crate::io::input::columns::{Content, HEAD_ROWS, Heading, check_width};
-use crate::io::input::part::{Column, Matrix, Part};
+use crate::io::input::columns::{Content, HEAD_ROWS, Heading, are_distinct, check_width};
+use crate::io::input::part::{Column, Part};
 use crate::io::input::settings::InputSettings;
-use crate::io::input::tile::{Cells, Element, Tile};
-use crate::matrix::matrix;
-use ndarray::Array2;
+use crate::io::input::tile::Cells;
 use std::ops::Range;
 use std::path::Path;
 use std::rc::Rc;
@@ -131,6 +130,11 @@ impl Table {
         Ok(column)
     }
 
+    /// The column that `score` reads, and its length.
+    pub fn labels(&self, path: &Path, name: Option<&str>) -> Result<(usize, Box<dyn Column>)> {
+        Ok((self.rows(), self.column(path, self.heading(path).labels(name)?)?))
+    }
+
     /// `elsewhere` opens a side column that the table itself does not have.
     pub fn into_part(
         self,
@@ -139,16 +143,31 @@ impl Table {
         elsewhere: impl Fn(&str) -> Result<Box<dyn Column>>,
     ) -> Result<Part> {
         let heading = self.heading(path);
+        // An empty part of a folder has nothing to tell its columns by.
+        if self.rows() == 0 {
+            return Ok(Part::empty(path));
+        }
         let contents = self.entries.iter().map(|entry| entry.content(self.rows()));
         let contents = self.mixed.then(|| contents.collect::<Result<Vec<_>>>()).transpose()?;
-        let mut roles = heading.assign(contents.as_deref(), settings)?;
+        let is_distinct = |at: usize| {
+            let head =
+                self.entries[at].column().map(|cells| cells.read(0..self.rows().min(HEAD_ROWS)));
+            head.is_some_and(|head| head.is_ok_and(|cells| are_distinct(cells.keys().iter())))
+        };
+        let mut roles = heading.assign(contents.as_deref(), &is_distinct, settings)?;
+        let category = |&place: &usize| Ok((place, self.column(path, roles.features[place])?));
+        let categories = roles.categories.iter().map(category).collect::<Result<_>>()?;
         let mut dense = Dense { runs: Vec::new(), columns: 0 };
-        for &column in &roles.features {
+        for (place, &column) in roles.features.iter().enumerate() {
+            if roles.categories.contains(&place) {
+                dense.columns += 1;
+                continue;
+            }
             let Entry::Field(field @ Field { kind: Kind::Number(number), .. }) =
                 &self.entries[column]
             else {
                 refuse!(
-                    "column {} of {} does not hold plain numbers, so it cannot be a feature",
+                    "column {} of {} does not hold plain numbers, so it is a feature only if input.columns names it alone, as categories",
                     heading.describe(column),
                     path.display()
                 )
@@ -168,99 +187,11 @@ impl Table {
             roles.notes.push(format!("parts of {name} were never written, and read as its fill value, which is 0 by default"));
         }
         let ids = roles.ids.and_then(|column| self.entries[column].column());
-        let part = Part { ids, ..Part::new(path, self.shape.clone(), roles, Box::new(dense)) };
+        let part =
+            Part { ids, categories, ..Part::new(path, self.shape.clone(), roles, Box::new(dense)) };
         part.with_sides(settings, |_, name| match heading.find(name)? {
             Some(column) => self.column(path, column),
             None => elsewhere(name),
         })
-    }
-}
-
-/// Features that lie side by side, both in the file and in a tile.
-struct Run {
-    first: Field,
-    number: Number,
-    columns: Range<usize>,
-}
-
-struct Dense {
-    runs: Vec<Run>,
-    columns: usize,
-}
-
-impl Dense {
-    fn push(&mut self, field: &Field, number: Number) {
-        let continues = |run: &&mut Run| {
-            Rc::ptr_eq(&run.first.array, &field.array)
-                && run.number == number
-                && run.first.offset + run.columns.len() * number.size == field.offset
-        };
-        let columns = self.columns..self.columns + 1;
-        self.columns += 1;
-        match self.runs.last_mut().filter(continues) {
-            Some(run) => run.columns.end += 1,
-            None => self.runs.push(Run { first: field.clone(), number, columns }),
-        }
-    }
-
-    fn read_as<T: Target + Element>(&self, rows: Range<usize>) -> Result<Array2<T>> {
-        let mut values = bytemuck::zeroed_vec::<T>(rows.len() * self.columns);
-        if let [Run { first, number, .. }] = &self.runs[..]
-            && first.row_bytes() == self.columns * number.size
-        {
-            if *number == T::NATIVE {
-                let bytes = bytemuck::cast_slice_mut(&mut values);
-                first.array.read_into(rows.start * first.width, bytes)?;
-            } else {
-                let mut rest = &mut values[..];
-                first.visit(rows, |bytes| {
-                    let out = rest.split_off_mut(..bytes.len() / number.size).expect("counted");
-                    number.convert([(bytes, out)].into_iter());
-                })?;
-            }
-            if !first.array.packing.is_plain() {
-                first.array.packing.unpack(&mut values, T::FILL);
-            }
-        } else {
-            for runs in self.runs.chunk_by(|a, b| Rc::ptr_eq(&a.first.array, &b.first.array)) {
-                self.read_runs(runs, rows.clone(), &mut values)?;
-            }
-        }
-        Ok(matrix(values, self.columns))
-    }
-
-    /// Fills the columns of `runs`, which share an array.
-    fn read_runs<T: Target + Element>(
-        &self,
-        runs: &[Run],
-        rows: Range<usize>,
-        mut values: &mut [T],
-    ) -> Result<()> {
-        let (row_bytes, packing) = (runs[0].first.row_bytes(), &runs[0].first.array.packing);
-        runs[0].first.visit(rows, |bytes| {
-            let len = bytes.len() / row_bytes * self.columns;
-            let out = values.split_off_mut(..len).expect("counted");
-            for Run { first, number, columns } in runs {
-                let stored = first.offset..first.offset + columns.len() * number.size;
-                let rows = bytes.chunks_exact(row_bytes).zip(out.chunks_exact_mut(self.columns));
-                number.convert(
-                    rows.map(|(row, out)| (&row[stored.clone()], &mut out[columns.clone()])),
-                );
-                for row in out.chunks_exact_mut(self.columns).take_while(|_| !packing.is_plain()) {
-                    packing.unpack(&mut row[columns.clone()], T::FILL);
-                }
-            }
-        })
-    }
-}
-
-impl Matrix for Dense {
-    fn read(&self, rows: Range<usize>) -> Result<Tile> {
-        let exact =
-            |run: &Run| run.number.fits_single() && run.first.array.packing.scaling.is_none();
-        match self.runs.iter().all(exact) {
-            true => self.read_as(rows).map(Tile::Single),
-            false => self.read_as(rows).map(Tile::Double),
-        }
     }
 }

@@ -1,6 +1,6 @@
 //! HDF5's attributes, and the dimensions that netCDF builds from them.
 
-use crate::io::input::tree::Attribute;
+use crate::io::input::grid::Attribute;
 use hdf5::types::{
     FixedAscii, FixedUnicode, TypeDescriptor, VarLenArray, VarLenAscii, VarLenUnicode,
 };

@@ -5,7 +5,7 @@
 
 use super::handle::Handle;
 use super::types;
-use crate::io::input::binary::{Blocks, corners, strides};
+use crate::io::input::binary::{Blocks, bytes_in, read_by_chunks};
 use hdf5::{Dataset, Datatype};
 use hdf5_sys::h5z::{H5Z_FILTER_DEFLATE, H5Z_FILTER_FLETCHER32, H5Z_FILTER_SHUFFLE};
 use std::ops::Range;
@@ -84,31 +84,15 @@ impl Blocks for Reader {
             return self.read_box(block, out);
         };
         let item = self.memory.size();
-        let axes = || block.iter().zip(chunk);
-        let grid: Vec<_> =
-            axes().map(|(axis, &len)| axis.start / len..axis.end.div_ceil(len)).collect();
-        for place in corners(&grid) {
-            let whole: Vec<_> =
-                place.iter().zip(chunk).map(|(at, len)| at * len..(at + 1) * len).collect();
-            let overlap =
-                |(a, b): (&Range<usize>, &Range<usize>)| a.start.max(b.start)..a.end.min(b.end);
-            let wanted: Vec<_> = whole.iter().zip(block).map(overlap).collect();
+        read_by_chunks(block, chunk, item, out, |whole, wanted| {
             let corner: Vec<usize> = whole.iter().map(|axis| axis.start).collect();
-            match self.inflate(&corner, bytes_in(&whole, item), item) {
-                Some(bytes) => copy_box(&wanted, (&bytes, &whole), (out, block), item),
-                None => {
-                    let mut bytes = vec![0; bytes_in(&wanted, item)];
-                    self.read_box(&wanted, &mut bytes)?;
-                    copy_box(&wanted, (&bytes, &wanted), (out, block), item);
-                }
+            if let Some(bytes) = self.inflate(&corner, bytes_in(whole, item), item) {
+                return Ok((bytes, true));
             }
-        }
-        Ok(())
+            let mut bytes = vec![0; bytes_in(wanted, item)];
+            self.read_box(wanted, &mut bytes).map(|()| (bytes, false))
+        })
     }
-}
-
-fn bytes_in(block: &[Range<usize>], item: usize) -> usize {
-    block.iter().map(Range::len).product::<usize>() * item
 }
 
 /// The shuffle filter stores all first bytes, then all second bytes, and so on.
@@ -119,39 +103,4 @@ fn unshuffle(planes: &[u8], item: usize) -> Vec<u8> {
         value.iter_mut().enumerate().for_each(|(plane, byte)| *byte = planes[plane * count + at]);
     }
     bytes
-}
-
-/// Copies the box `wanted` between two buffers, each given with the box that it holds.
-fn copy_box(
-    wanted: &[Range<usize>],
-    (from, from_box): (&[u8], &[Range<usize>]),
-    (to, to_box): (&mut [u8], &[Range<usize>]),
-    item: usize,
-) {
-    #[inline(always)]
-    fn copy_runs(from: &[u8], to: &mut [u8], steps: [usize; 2], runs: usize, len: usize) {
-        for run in 0..runs {
-            to[run * steps[1]..][..len].copy_from_slice(&from[run * steps[0]..][..len]);
-        }
-    }
-    let boxes = [from_box, to_box];
-    let steps = boxes.map(|held| strides(&held.iter().map(Range::len).collect::<Vec<_>>(), item));
-    let (last, across) = (wanted.len() - 1, wanted.len().saturating_sub(2));
-    let (runs, len) = (if last > 0 { wanted[across].len() } else { 1 }, wanted[last].len() * item);
-    for mut corner in corners(&wanted[..across]) {
-        corner.extend(wanted[across..].iter().map(|axis| axis.start));
-        let [source, target] = [0, 1].map(|side| {
-            let axes = corner.iter().zip(boxes[side]).zip(&steps[side]);
-            axes.map(|((at, axis), step)| (at - axis.start) * step).sum::<usize>()
-        });
-        let (from, to) = (&from[source..], &mut to[target..]);
-        let steps = [steps[0][across], steps[1][across]];
-        // A constant length turns each copy into one move.
-        match len {
-            4 => copy_runs(from, to, steps, runs, 4),
-            8 => copy_runs(from, to, steps, runs, 8),
-            16 => copy_runs(from, to, steps, runs, 16),
-            _ => copy_runs(from, to, steps, runs, len),
-        }
-    }
 }

@@ -8,11 +8,14 @@ use crate::error::{Context, Result, refuse};
 use crate::io::input::binary::{
     Array, Entry, Field, Geometry, Kind, Number, Packing, RawFile, Storage, Table, Texts,
 };
-use crate::io::input::tree::{self, Attribute, Holds, Object, Place};
+use crate::io::input::grid::Attribute;
+use crate::io::input::tree::{self, Holds, Object, Place};
+use crate::io::input::writers;
 use hdf5::dataset::FillValue;
 use hdf5::plist::DatasetCreate;
 use hdf5::{Dataset, Datatype};
 use std::ops::Range;
+use std::path::PathBuf;
 use std::rc::Rc;
 
 const MATLAB_NUMBERS: [&str; 11] = [
@@ -72,6 +75,11 @@ impl Data {
     fn geometry(&self, item: usize) -> Result<(Geometry, bool)> {
         let geometry = Geometry::new(self.seen_shape(), self.matlab_class().is_some(), item);
         geometry.check(&self.place.to_string())?;
+        // A link may lead to another file than the one that was checked.
+        let file = PathBuf::from(self.dataset.filename());
+        if *file != *self.place.file && writers::is_held(&file) {
+            return Err(writers::unfinished(&file));
+        }
         Ok((geometry, storage::has_gaps(&self.dataset, 0)?))
     }
 
@@ -168,6 +176,10 @@ impl Object for Data {
 
     fn attribute(&self, name: &str) -> Option<Attribute> {
         attributes::read(&self.dataset, name)
+    }
+
+    fn attribute_names(&self) -> Vec<String> {
+        self.dataset.attr_names().unwrap_or_default()
     }
 
     fn shape(&self) -> Option<Vec<usize>> {

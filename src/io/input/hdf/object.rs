@@ -4,7 +4,8 @@ use super::dataset::Data;
 use super::{attributes, storage};
 use crate::error::{Context, Result, refuse};
 use crate::io::input::binary::Entry;
-use crate::io::input::tree::{Attribute, Holds, Node, Object, Place};
+use crate::io::input::grid::Attribute;
+use crate::io::input::tree::{Holds, Node, Object, Place};
 use std::path::Path;
 use std::rc::Rc;
 

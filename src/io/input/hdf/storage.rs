@@ -1,7 +1,8 @@
 //! Whether a dataset's values are all there. The library gives zeros for those that are not.
 
-use super::types;
+use super::types::{self, Mapping};
 use crate::error::{Context, Result, refuse};
+use crate::io::input::writers;
 use hdf5::dataset::{FillTime, FillValue, Layout};
 use hdf5::plist::dataset_create::ExternalFile;
 use hdf5::{Dataset, Group};
@@ -111,11 +112,12 @@ fn virtual_has_gaps(dataset: &Dataset, depth: usize) -> Result<bool> {
             "{name} is a virtual dataset in a cycle, or {MAX_DEPTH} deep; save it as a plain one"
         );
     }
-    let (mut sources, mapped) = types::virtual_sources(dataset).or_input(|| reading(dataset))?;
-    sources.sort();
-    sources.dedup();
-    let mut gaps = mapped < dataset.size();
-    for pattern in sources {
+    let mut mappings = types::mappings(dataset).or_input(|| reading(dataset))?;
+    let counts = mappings.iter().map(|mapping| mapping.count.unwrap_or(usize::MAX));
+    let mut gaps = counts.fold(0, usize::saturating_add) < dataset.size();
+    mappings.sort();
+    for same in mappings.chunk_by(|a, b| a.source == b.source) {
+        let pattern = &same[0].source;
         // `%b` counts through a series of sources, which ends at the first that is missing.
         let numbered = |block: usize| {
             pattern.each_ref().map(|text| {
@@ -125,8 +127,13 @@ fn virtual_has_gaps(dataset: &Dataset, depth: usize) -> Result<bool> {
         };
         let count = if numbered(0) == numbered(1) { 1 } else { usize::MAX };
         for (block, [file, part]) in (0..count).map(numbered).enumerate() {
-            let root = source_file(dataset, &file);
+            let root = source_file(dataset, &file)?;
             match root.map(|root| open_dataset(&root, &part)).transpose()?.flatten() {
+                Some(source) if !same.iter().all(|mapping| covers(&source, mapping)) => refuse!(
+                    "{name} is a virtual dataset, and its source {part} in {file} has the shape {:?}, \
+                     which is not what it maps; restore the source, or build the virtual dataset again",
+                    source.shape()
+                ),
                 Some(source) => gaps |= has_gaps(&source, depth + 1)?,
                 _ if block > 0 => break,
                 _ => refuse!(
@@ -139,10 +146,20 @@ fn virtual_has_gaps(dataset: &Dataset, depth: usize) -> Result<bool> {
     Ok(gaps)
 }
 
+fn covers(source: &Dataset, Mapping { count, reach, .. }: &Mapping) -> bool {
+    match &reach[..] {
+        [] => count.is_none_or(|count| count == 0 || count == source.size()),
+        _ => {
+            reach.len() == source.ndim()
+                && reach.iter().zip(source.shape()).all(|(&end, len)| end <= len)
+        }
+    }
+}
+
 /// The first file that opens, of those that the library tries for a virtual dataset's source.
-fn source_file(dataset: &Dataset, name: &str) -> Option<hdf5::File> {
+fn source_file(dataset: &Dataset, name: &str) -> Result<Option<hdf5::File>> {
     if name == "." {
-        return dataset.file().ok();
+        return Ok(dataset.file().ok());
     }
     let (own, whole) = (PathBuf::from(dataset.filename()), Path::new(name));
     let absolute = whole.is_absolute().then(|| whole.to_owned());
@@ -152,5 +169,25 @@ fn source_file(dataset: &Dataset, name: &str) -> Option<hdf5::File> {
     let listed = listed.filter(|folder| folder != Path::new("")).map(|folder| folder.join(name));
     let behind_link = own.canonicalize().map(|own| own.with_file_name(name));
     let places = absolute.into_iter().chain(listed).chain([own.with_file_name(name), name.into()]);
-    places.chain(behind_link).find_map(|path| crate::io::open_hdf5(&path).ok())
+    for path in places.chain(behind_link) {
+        if writers::is_held(&path) {
+            return Err(writers::unfinished(&path));
+        }
+        // Before 1.14.4 the library opens a source with its default locking, whatever ours is, and
+        // gives zeros if that fails.
+        let as_library = match hdf5::library_version() < (1, 14, 4) {
+            true => hdf5::File::open(&path),
+            false => crate::io::open_hdf5(&path),
+        };
+        match as_library {
+            Ok(file) => return Ok(Some(file)),
+            Err(_) if crate::io::open_hdf5(&path).is_err() => {}
+            Err(_) => refuse!(
+                "HDF5 cannot lock {}, a source of {}; set HDF5_USE_FILE_LOCKING=FALSE",
+                path.display(),
+                describe(dataset)
+            ),
+        }
+    }
+    Ok(None)
 }

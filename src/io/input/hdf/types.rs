@@ -240,34 +240,58 @@ pub fn read_chunk(dataset: &Dataset, corner: &[usize], most: usize) -> Option<Ve
     })
 }
 
-/// The file and the dataset behind each part of a virtual dataset, and how many values the
-/// parts cover.
-pub fn virtual_sources(dataset: &Dataset) -> hdf5::Result<(Vec<[String; 2]>, usize)> {
+/// One part of a virtual dataset.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct Mapping {
+    /// The source's file and dataset.
+    pub source: [String; 2],
+    /// How many values it covers; `None` if it grows with its source.
+    pub count: Option<usize>,
+    /// The least shape that its source must have; empty if it takes all of the source.
+    pub reach: Vec<usize>,
+}
+
+pub fn mappings(dataset: &Dataset) -> hdf5::Result<Vec<Mapping>> {
     use hdf5_sys::h5p::{
         H5Pget_virtual_count, H5Pget_virtual_dsetname, H5Pget_virtual_filename,
-        H5Pget_virtual_vspace,
+        H5Pget_virtual_srcspace, H5Pget_virtual_vspace,
+    };
+    use hdf5_sys::h5s::{
+        H5S_MAX_RANK, H5S_sel_type, H5Sget_select_bounds, H5Sget_select_npoints, H5Sget_select_type,
     };
     let (properties, mut count) = (dataset.dcpl()?, 0);
-    // SAFETY: the buffer has more than the stated size, nothing else holds the new dataspaces,
-    // and the library is locked.
+    // SAFETY: the name's buffer has more than the stated size, the bounds have room for any rank,
+    // nothing else holds the new dataspaces, and the library is locked.
     sync(|| unsafe {
         h5check(H5Pget_virtual_count(properties.id(), &mut count))?;
-        let source = |index| {
-            [H5Pget_virtual_filename, H5Pget_virtual_dsetname].map(|get| {
+        let mapping = |index| {
+            let source = [H5Pget_virtual_filename, H5Pget_virtual_dsetname].map(|get| {
                 let mut name = [0_u8; 4097];
                 get(properties.id(), index, name.as_mut_ptr().cast(), name.len() - 1);
                 CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into()
-            })
-        };
-        let mut mapped = 0_usize;
-        for index in 0..count {
-            let part: Dataspace =
+            });
+            let target: Dataspace =
                 hdf5::from_id(h5check(H5Pget_virtual_vspace(properties.id(), index))?)?;
-            // A part without an end counts −1, which here covers everything.
-            mapped =
-                mapped.saturating_add(hdf5_sys::h5s::H5Sget_select_npoints(part.id()) as usize);
-        }
-        Ok(((0..count).map(source).collect(), mapped))
+            let count = usize::try_from(H5Sget_select_npoints(target.id())).ok();
+            let mut reach = Vec::new();
+            if count.is_some_and(|count| count > 0) {
+                let taken: Dataspace =
+                    hdf5::from_id(h5check(H5Pget_virtual_srcspace(properties.id(), index))?)?;
+                let [mut first, mut last] = [[0; H5S_MAX_RANK as usize]; 2];
+                if H5Sget_select_type(taken.id()) != H5S_sel_type::H5S_SEL_ALL {
+                    h5check(H5Sget_select_bounds(
+                        taken.id(),
+                        first.as_mut_ptr(),
+                        last.as_mut_ptr(),
+                    ))?;
+                    reach.extend(
+                        last[..taken.ndim()].iter().map(|&at| (at as usize).saturating_add(1)),
+                    );
+                }
+            }
+            Ok(Mapping { source, count, reach })
+        };
+        (0..count).map(mapping).collect()
     })
 }
 

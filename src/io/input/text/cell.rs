@@ -43,7 +43,31 @@ fn digits(cell: &[u8], decimal: Decimal) -> Option<f64> {
 /// A number with either decimal mark.
 pub fn number(cell: &str) -> Option<f64> {
     let read = |decimal| value(cell.as_bytes(), decimal);
-    read(Decimal::Point).or_else(|| read(Decimal::Comma)).filter(|value| !value.is_nan())
+    let with_groups = || grouped(cell.as_bytes(), both_marks(cell)?, false);
+    read(Decimal::Point)
+        .or_else(|| read(Decimal::Comma))
+        .or_else(with_groups)
+        .filter(|value| !value.is_nan())
+}
+
+/// The decimal mark of a cell that has both marks, which is the later one.
+pub fn both_marks(cell: &str) -> Option<Decimal> {
+    Some(if cell.rfind('.')? > cell.rfind(',')? { Decimal::Point } else { Decimal::Comma })
+}
+
+/// A number whose thousands are grouped by the other mark, as in "1,505.03". Without its
+/// `decimal` mark it could be a fraction, so then the file must be known to `use_groups`.
+pub fn grouped(cell: &[u8], decimal: Decimal, use_groups: bool) -> Option<f64> {
+    let (point, mark) = if decimal == Decimal::Point { ('.', ',') } else { (',', '.') };
+    let text = str::from_utf8(cell).ok()?.trim();
+    let (whole, fraction) = text.split_once(point).or(use_groups.then_some((text, "")))?;
+    let mut groups = whole.trim_start_matches(['-', '+', '\u{2212}']).split(mark);
+    let is_regular = groups
+        .next()
+        .is_some_and(|first| (1..=3).contains(&first.len()) && !first.starts_with('0'))
+        && groups.all(|group| group.len() == 3)
+        && !fraction.contains(mark);
+    value(text.replace(mark, "").as_bytes(), decimal).filter(|_| is_regular)
 }
 
 pub fn is_text(cell: &str) -> bool {

@@ -35,14 +35,13 @@ impl TextFile {
             let layout =
                 Layout::detect(&source, settings).map_err(|fault| source.explain(fault))?;
             check_width(path, layout.contents.len())?;
-            if layout.first_row == source.end {
-                refuse!("{} has no rows of data", path.display());
-            }
             Ok((source, layout))
         };
         let (source, layout) = comm.agree(Source::open(path, scratch).and_then(detect))?;
-        let rule =
-            RowRule { delimiter: layout.delimiter, keeps_empty: settings.missing == Missing::Skip };
+        let rule = RowRule {
+            delimiter: layout.delimiter,
+            keeps_empty: settings.missing != Missing::Error,
+        };
         let index = Index::build(comm, &source, rule, layout.first_row)?;
         Ok(Rc::new(Self { source, layout, index }))
     }
@@ -129,7 +128,9 @@ impl Numbers {
             }
             match (purpose, fields.next()) {
                 (Use::Feature(place), Some(field)) => {
-                    let value = cell::value(&field, decimal);
+                    let value = cell::value(&field, decimal).or_else(|| {
+                        cell::grouped(&field, decimal, self.file.layout.groups_thousands)
+                    });
                     out[place] = value.ok_or_else(|| self.not_a_number(column, &field))?;
                 }
                 (Use::Empty, Some(field))
@@ -157,7 +158,7 @@ impl Numbers {
             return "comments may only stand above the data; remove this line".into();
         }
         let remedy = match cell::number(&text) {
-            Some(_) => "use one decimal mark and no thousands separators, or set input.decimal",
+            Some(_) => "use one decimal mark, or set input.decimal",
             None => "write a plain number, or leave the column out with input.columns or input.ids",
         };
         let column = self.file.heading().describe(column);
@@ -241,7 +242,10 @@ pub fn open(comm: &Comm, scratch: &Scratch, path: &Path, settings: &InputSetting
 
 fn part(file: &Rc<TextFile>, settings: &InputSettings) -> Result<Part> {
     let (heading, layout, rows) = (file.heading(), &file.layout, file.index.rows);
-    let mut roles = heading.assign(Some(&file.contents()?), settings)?;
+    if rows == 0 {
+        return Ok(Part::empty(heading.path));
+    }
+    let mut roles = heading.assign(Some(&file.contents()?), &|at| layout.distinct[at], settings)?;
     roles.notes.splice(..0, layout.notes.iter().cloned());
     if file.index.empty_records > 0 {
         roles.notes.push(format!(
@@ -254,18 +258,25 @@ fn part(file: &Rc<TextFile>, settings: &InputSettings) -> Result<Part> {
     for name in settings.side_names() {
         sides.push(heading.require(name)?);
     }
+    let is_automatic = settings.columns.is_empty() && settings.fitted_columns.is_none();
     let unused = |(column, &content)| match content {
-        Content::Empty if settings.columns.is_empty() && !sides.contains(&column) => Use::Empty,
+        Content::Empty if is_automatic && !sides.contains(&column) => Use::Empty,
         _ => Use::Pass,
     };
     let mut uses: Vec<Use> = layout.contents.iter().enumerate().map(unused).collect();
     roles.features.iter().enumerate().for_each(|(place, &at)| uses[at] = Use::Feature(place));
+    let mut categories = Vec::new();
+    for &place in &roles.categories {
+        uses[roles.features[place]] = Use::Pass;
+        categories.push((place, Words::open(file, roles.features[place], false)?));
+    }
     let numbers = Numbers { file: file.clone(), uses, columns: roles.features.len() };
     // The first mistake in the file is the one to report, and not whichever a sample meets.
     numbers.read(0..rows.min(HEAD_ROWS).min((1 << 18) / numbers.columns))?;
     file.check_last_row()?;
     let ids = roles.ids.map(|column| Words::open(file, column, true)).transpose()?;
-    let part = Part { ids, ..Part::new(heading.path, vec![rows], roles, Box::new(numbers)) };
+    let part =
+        Part { ids, categories, ..Part::new(heading.path, vec![rows], roles, Box::new(numbers)) };
     part.with_sides(settings, |side, name| {
         Words::open(file, heading.require(name)?, matches!(side, Side::Ids))
     })
@@ -280,6 +291,9 @@ pub fn open_column(
     verbatim: bool,
 ) -> Result<(usize, Box<dyn Column>)> {
     let file = TextFile::open(comm, scratch, path, &InputSettings::default())?;
+    if file.index.rows == 0 {
+        refuse!("{} has no rows of data", path.display());
+    }
     let column = file.heading().labels(name).and_then(|at| Words::open(&file, at, verbatim));
     Ok((file.index.rows, comm.agree(column)?))
 }

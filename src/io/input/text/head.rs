@@ -5,7 +5,7 @@ use super::index::RowRule;
 use super::source::{BLOCK, Fault, Source};
 use super::split::Fields;
 use crate::io::input::limits::MAX_COLUMNS;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 const HEAD_BYTES: u64 = 1 << 20;
 
@@ -35,7 +35,8 @@ impl Head {
         let (mut lines, rule) = (Vec::new(), RowRule { delimiter, keeps_empty: false });
         let scanned = source.scan(source.start, BLOCK, delimiter, |offset, record| {
             if record.contains(&0) {
-                let problem = "this is not HDF5, .npy or text; save text as UTF-8";
+                let problem =
+                    "this is neither text nor a known format; unpack it, or save text as UTF-8";
                 return Err(Fault(offset, problem.into()));
             }
             if rule.is_row(record) {
@@ -63,9 +64,4 @@ impl Head {
     pub fn cells(&self) -> impl Iterator<Item = &String> {
         self.lines.iter().filter(|line| line.cells.len() == self.width).flat_map(|line| &line.cells)
     }
-}
-
-pub fn are_distinct<T: std::hash::Hash + Eq>(mut cells: impl Iterator<Item = T>) -> bool {
-    let mut seen = FxHashSet::default();
-    cells.all(|cell| seen.insert(cell))
 }

@@ -1,8 +1,9 @@
 //! Telling titles and column names from the first row of data.
 
 use super::cell::{is_text, number, opens_comment};
-use super::head::{Head, Line, are_distinct};
+use super::head::{Head, Line};
 use super::source::{Fault, Scanned};
+use crate::io::input::columns::are_distinct;
 use crate::io::input::settings::InputSettings;
 use crate::io::input::tile::plain_integer;
 

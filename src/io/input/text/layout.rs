@@ -1,10 +1,10 @@
 //! What a text file's first lines show: its delimiter, decimal mark, header and kinds of column.
 
 use super::cell::{self, is_missing, is_text, number};
-use super::head::{Head, Line, are_distinct};
+use super::head::{Head, Line};
 use super::source::{Fault, Scanned, Source};
 use super::split::SPACES;
-use crate::io::input::columns::{Content, HEAD_ROWS};
+use crate::io::input::columns::{Content, HEAD_ROWS, are_distinct};
 use crate::io::input::settings::{Decimal, InputSettings};
 use crate::io::input::tile::plain_integer;
 
@@ -12,7 +12,11 @@ pub struct Layout {
     pub delimiter: u8,
     pub decimal: Decimal,
     pub names: Option<Vec<String>>,
+    /// Whether a number with both marks shows that the other one groups thousands.
+    pub groups_thousands: bool,
     pub contents: Vec<Content>,
+    /// Whether each column has a different value in each of the first rows.
+    pub distinct: Vec<bool>,
     /// The offset of the first row of data.
     pub first_row: u64,
     pub notes: Vec<String>,
@@ -100,9 +104,18 @@ impl Layout {
         if start.skipped > 0 {
             notes.push(format!("lines of title or comment above the data: {}", start.skipped));
         }
+        let cells = rows.iter().flat_map(|row| &row.cells);
+        let shown = cells
+            .filter_map(|cell| cell::both_marks(cell).filter(|_| number(cell).is_some()))
+            .next();
+        let decimal =
+            settings.decimal.or(shown).map_or_else(|| choose_decimal(rows, head.delimiter), Ok)?;
+        let column = |at: usize| rows.iter().filter_map(move |row| row.cells.get(at));
         Ok(Self {
             delimiter: head.delimiter,
-            decimal: settings.decimal.map_or_else(|| choose_decimal(rows, head.delimiter), Ok)?,
+            decimal,
+            groups_thousands: shown == Some(decimal),
+            distinct: (0..head.width).map(|at| are_distinct(column(at))).collect(),
             contents: (0..head.width).map(|column| content(rows, column)).collect(),
             first_row: match (rows.first(), start.first_row.checked_sub(1)) {
                 (None, _) => source.end,

@@ -1,8 +1,8 @@
 //! A text file's records, from any offset and in bounded memory.
 
 use super::split::record_end;
-use crate::error::{Context, Error, Result};
-use crate::io::input::limits::MAX_ROW_BYTES;
+use crate::error::{Context, Error, Result, refuse};
+use crate::io::input::limits::{MAX_ROW_BYTES, MAX_UNPACKED_BYTES};
 use crate::io::input::pool::Bytes;
 use crate::io::input::scratch::Scratch;
 use std::path::{Path, PathBuf};
@@ -28,6 +28,21 @@ impl Source {
     pub fn open(path: &Path, scratch: &Scratch) -> Result<Self> {
         let name = path.display().to_string();
         let mut bytes = Bytes::open(path).or_input(|| format!("cannot read {name}"))?;
+        if bytes.holds(0, b"\x1f\x8b") {
+            // Text hardly ever packs to more than half, so this one is sure to pass the limit.
+            if bytes.len() > MAX_UNPACKED_BYTES / 2 {
+                refuse!(
+                    "{name} is past the limit of {} GiB for gzip; gunzip it",
+                    MAX_UNPACKED_BYTES >> 31
+                );
+            }
+            bytes = scratch.unpack(&name, flate2::read::MultiGzDecoder::new(bytes))?;
+            if bytes.holds(0, b"%%MatrixMarket") {
+                refuse!(
+                    "{name} is a Matrix Market file; give Cell Ranger's .h5 file, or save it as .h5ad"
+                );
+            }
+        }
         // Offsets must count bytes of UTF-8, so UTF-16 is decoded once, into a copy.
         if bytes.holds(0, b"\xff\xfe") || bytes.holds(0, b"\xfe\xff") {
             bytes = scratch.unpack(&name, encoding_rs_io::DecodeReaderBytes::new(bytes))?;

@@ -17,6 +17,8 @@ pub struct Annotations {
     pub kinds: Option<String>,
     /// Whether the cells run along the second axis.
     pub is_turned: bool,
+    /// Whether the values measure genes, rather than being derived coordinates.
+    pub is_expression: bool,
 }
 
 fn first_of(root: &Node, frame: &str, names: &[&str]) -> Option<String> {
@@ -71,8 +73,8 @@ impl Annotations {
                 "raw.X" => index_of(root, "raw.var"),
                 _ => None,
             };
-            let frame = Some("obs".into());
-            return Ok(Self { frame, ids, genes, ..Self::default() });
+            let (frame, is_expression) = (Some("obs".into()), first != "obsm");
+            return Ok(Self { frame, ids, genes, is_expression, ..Self::default() });
         }
         if root.find(path)?.is_some_and(|group| is_10x(&group)) {
             return Ok(Self {
@@ -81,6 +83,7 @@ impl Annotations {
                 genes: first_of(root, path, &["features/name", "gene_names"]),
                 kinds: first_of(root, path, &["features/feature_type"]),
                 is_turned: false,
+                is_expression: true,
             });
         }
         let (folder, own) = split(path);
@@ -101,6 +104,7 @@ impl Annotations {
             frame: Some(cells),
             kinds: None,
             is_turned: is_expression,
+            is_expression,
         })
     }
 }

@@ -3,9 +3,7 @@
 use super::find;
 use super::node::{Node, split};
 use crate::error::{Result, refuse};
-use crate::io::input::binary::{
-    Array, Entry, Field, Geometry, Kind, Packing, Storage, Stream, Table, Target,
-};
+use crate::io::input::binary::{Entry, Field, Geometry, Kind, Storage, Stream, Table, Target};
 use crate::io::input::part::Column;
 use crate::io::input::tile::Cells;
 use std::ops::Range;
@@ -61,8 +59,9 @@ pub fn measurements(parent: &Node, name: &str) -> Result<(Vec<usize>, Entry)> {
     {
         let stream = Storage::Stream(Box::new((values, plain(&node.array("mask")?)?)));
         let geometry = Geometry::new(shape.clone(), false, size_of::<f64>());
-        let array = Array::new(node.place().to_string(), geometry, stream, Packing::default());
-        return Ok((shape, Entry::Field(Field::whole(Rc::new(array), Kind::Number(f64::NATIVE)))));
+        let field =
+            Field::of(node.place().to_string(), geometry, stream, Kind::Number(f64::NATIVE));
+        return Ok((shape, Entry::Field(field)));
     }
     Ok((shape, entry))
 }

@@ -60,6 +60,11 @@ impl Compressed {
         Ok(Self { group: group.clone(), shape: [rows as usize, columns as usize], by_rows, parts })
     }
 
+    /// With rows and columns swapped.
+    pub fn transposed(self) -> Self {
+        Self { shape: [self.shape[1], self.shape[0]], by_rows: !self.by_rows, ..self }
+    }
+
     /// The matrix, stored by rows.
     pub fn open(&self, scratch: &Scratch) -> Result<Sparse> {
         let name = self.group.place().to_string();

@@ -4,11 +4,12 @@
 mod cells;
 mod column;
 mod compressed;
+mod cube;
 mod find;
 mod netcdf;
 mod node;
 mod open;
 
 pub use netcdf::{packing, standard_fill};
-pub use node::{Attribute, Holds, Node, Object, Place};
+pub use node::{Holds, Node, Object, Place};
 pub use open::{open, open_labels};

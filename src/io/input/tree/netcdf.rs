@@ -1,8 +1,9 @@
 //! netCDF's conventions for what stored numbers stand for.
 
-use super::node::{Attribute, Object};
+use super::node::Object;
 use crate::error::{Result, refuse};
 use crate::io::input::binary::{Class, Number, Packing};
+use crate::io::input::grid::Attribute;
 
 /// What netCDF writes where a variable without `_FillValue` has no data. Bytes have none.
 pub fn standard_fill(number: Number) -> Option<f64> {

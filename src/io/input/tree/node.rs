@@ -2,17 +2,10 @@
 
 use crate::error::{Result, refuse};
 use crate::io::input::binary::{Entry, Table};
+use crate::io::input::grid::Attribute;
 use std::fmt;
 use std::path::Path;
 use std::rc::Rc;
-
-#[derive(Debug, Clone, PartialEq)]
-pub enum Attribute {
-    Texts(Vec<String>),
-    /// With the bytes in each, if they are floats.
-    Numbers(Vec<f64>, Option<usize>),
-    Other,
-}
 
 /// What an array holds, as far as the search for the data cares.
 #[derive(Clone, Copy, PartialEq)]
@@ -55,6 +48,11 @@ pub trait Object {
     fn place(&self) -> &Place;
 
     fn attribute(&self, name: &str) -> Option<Attribute>;
+
+    /// Only the attributes of coordinates are ever listed.
+    fn attribute_names(&self) -> Vec<String> {
+        Vec::new()
+    }
 
     fn members(&self) -> Vec<String> {
         Vec::new()

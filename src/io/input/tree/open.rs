@@ -3,18 +3,30 @@
 use super::cells::{self, Annotations};
 use super::compressed::{Compressed, is_sparse};
 use super::node::{Node, split, squeezed};
-use super::{column, find};
+use super::{column, cube, find};
 use crate::error::{Result, refuse};
+use crate::io::input::axes;
 use crate::io::input::binary::{Entry, Field, Kind, Table};
-use crate::io::input::columns::{Heading, check_width};
-use crate::io::input::part::{Column, Part};
+use crate::io::input::columns::{Heading, check_width, listed};
+use crate::io::input::part::{Column, Origin, Part};
 use crate::io::input::scratch::Scratch;
 use crate::io::input::settings::InputSettings;
 use crate::io::input::settings::Pick;
 
 pub fn open(root: &Node, settings: &InputSettings, scratch: &Scratch) -> Result<Part> {
     let (names, choice) = datasets(root, settings)?;
-    let annotations = Annotations::of(root, &names[0])?;
+    let mut annotations = Annotations::of(root, &names[0])?;
+    if !settings.feature_axis.is_empty()
+        && annotations.frame.is_some()
+        && axes::turns_table(settings, root.place())? != annotations.is_turned
+    {
+        // The genes are clustered, and the cells are their features.
+        annotations = Annotations {
+            ids: annotations.genes,
+            genes: annotations.ids,
+            ..Annotations::default()
+        };
+    }
     let mut settings = settings.clone();
     // A column of the cells wins over a gene of the same name.
     let InputSettings { truth, ids, member_labels, .. } = &mut settings;
@@ -24,10 +36,15 @@ pub fn open(root: &Node, settings: &InputSettings, scratch: &Scratch) -> Result<
     let reader = Reader { root, settings: &settings, annotations };
     let mut part = match root.find(&names[0])? {
         Some(group) if names.len() == 1 && is_sparse(&group) => reader.sparse(&group, scratch)?,
-        _ => reader.dense(&names)?,
+        _ => reader.dense(&names, scratch)?,
     };
-    if let (Some(index), None, None) = (&reader.annotations.ids, &settings.ids, &part.ids) {
+    if let (Some(index), None, None) = (&reader.annotations.ids, &settings.ids, &part.ids)
+        && part.rows() > 0
+    {
         part.ids = Some(reader.side(index, &part.shape)?);
+    }
+    if reader.annotations.is_expression {
+        part.origin = Origin::Expression;
     }
     part.notes.extend(choice);
     Ok(part)
@@ -53,6 +70,28 @@ fn datasets(root: &Node, settings: &InputSettings) -> Result<(Vec<String>, Optio
     Ok((vec![name], note))
 }
 
+/// A table, and what is known about where its rows lie.
+struct Rows {
+    table: Table,
+    /// The array that holds the first column, and the names of the rows' axes.
+    first: Option<Node>,
+    dimensions: Option<Vec<String>>,
+    note: Option<String>,
+    /// Whether `feature_axis` has been applied.
+    took_axes: bool,
+}
+
+impl Rows {
+    fn of(table: Table) -> Self {
+        Self { table, first: None, dimensions: None, note: None, took_axes: false }
+    }
+}
+
+fn grid_note(features: &str, shape: &[usize], dimensions: &Option<Vec<String>>) -> String {
+    let names = dimensions.as_ref().map(|names| format!(" over ({})", names.join(", ")));
+    format!("{features}, and the rows form a grid of {shape:?}{}", names.unwrap_or_default())
+}
+
 struct Reader<'a> {
     root: &'a Node,
     settings: &'a InputSettings,
@@ -60,26 +99,26 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    fn dense(&self, names: &[String]) -> Result<Part> {
+    fn dense(&self, names: &[String], scratch: &Scratch) -> Result<Part> {
         let (root, name, file) = (self.root, &names[0], &self.root.place().file);
-        // The dataset that holds the first column.
-        let mut first = name.clone();
-        let mut table = if names.len() > 1 {
-            Table { mixed: false, ..columns_table(root, names)? }
+        let rows = if names.len() > 1 {
+            self.variables(names)?
         } else if let Some(table) = field_table(root, name)? {
-            table
+            Rows::of(table)
         } else {
             let node = find::require(root, name)?;
-            if node.shape().is_some() {
-                self.array_table(&node)?
-            } else {
-                let table = group_table(&node)?;
-                first = format!("{name}/{}", table.names.iter().flatten().next().unwrap_or(name));
-                table
-            }
+            if node.shape().is_some() { self.array(&node)? } else { group_table(&node)? }
         };
-        table.names =
-            table.names.or(self.per_column(&self.annotations.genes, table.entries.len())?);
+        if !rows.took_axes && axes::turns_table(self.settings, file.display())? {
+            let settings = axes::before_turning(self.settings);
+            let table =
+                rows.table.into_part(file, &settings, |_| unreachable!("it has no sides"))?;
+            return axes::turned(table, self.settings, scratch);
+        }
+        let Rows { mut table, first, dimensions, note, .. } = rows;
+        if table.names.is_none() {
+            table.names = self.per_column(&self.annotations.genes, table.entries.len())?;
+        }
         if table.mixed {
             let heading = table.heading(file);
             for name in self.settings.side_names().filter(|name| !column::exists(root, name)) {
@@ -89,19 +128,18 @@ impl Reader<'_> {
         let shape = table.shape.clone();
         let mut part = table.into_part(file, self.settings, |name| {
             let column = self.side(name, &shape)?;
-            check_dimensions(root, name, &first, &shape).map(|()| column)
-        })?;
-        if shape.len() > 1 {
-            let features = match names.len() {
-                1 => "the last axis holds the features",
-                _ => "each dataset is a feature",
+            let Some((first, dimensions)) = first.as_ref().zip(dimensions.as_ref()) else {
+                return Ok(column);
             };
-            part.notes.push(format!("{features}, and the rows form a grid of {shape:?}"));
-        }
+            check_dimensions(&root.find(name)?, first, dimensions, &shape).map(|()| column)
+        })?;
+        part.notes.extend(note);
+        part.grid =
+            first.zip(dimensions).map(|(first, names)| cube::grid(root, &first, names, &shape));
         Ok(part)
     }
 
-    fn array_table(&self, array: &Node) -> Result<Table> {
+    fn array(&self, array: &Node) -> Result<Rows> {
         let place = array.place();
         let parent = find::require(self.root, split(&place.path).0)?;
         find::check_layout(&parent)?;
@@ -109,33 +147,78 @@ impl Reader<'_> {
             refuse!("{place} is a part of a sparse matrix; remove input.dataset to read it whole");
         }
         if let Some(table) = array.records()? {
-            return Ok(table);
+            return Ok(Rows::of(table));
         }
         let Entry::Field(whole @ Field { kind: Kind::Number(_), .. }) = array.entry()? else {
             refuse!("{place} does not hold numbers; set input.dataset")
         };
-        let shape = squeezed(&whole.array.geometry.shape);
-        // MATLAB has no 1-D arrays: a vector is 1 × n or n × 1.
-        if array.has("MATLAB_class") && shape.len() == 1 {
-            return Ok(Table {
-                shape,
-                entries: vec![Entry::Field(whole)],
-                names: None,
-                mixed: false,
-            });
+        let (shape, names) = (&whole.array.geometry.shape, array.dimensions());
+        let axes = match (axes::given(self.settings, place, shape.len(), names.as_deref())?, &names)
+        {
+            (Some(axes), _) => axes,
+            _ if self.annotations.is_turned && shape.len() == 2 => vec![0],
+            // MATLAB has no 1-D arrays: a vector is 1 × n or n × 1.
+            _ if array.has("MATLAB_class") && squeezed(shape).len() == 1 => {
+                let long = shape.iter().position(|&len| len != 1).unwrap_or(0);
+                (0..shape.len()).filter(|&axis| axis != long).collect()
+            }
+            (None, Some(names)) => cube::feature_axes(self.root, array, names, shape)?,
+            (None, None) => (1..shape.len()).last().into_iter().collect(),
+        };
+        let mut table = Table::of_matrix(&place.file, &whole, Some(&axes))?;
+        let named = |axis: usize| {
+            names.as_ref().map_or(format!("axis {axis}"), |names| names[axis].clone())
+        };
+        if let (&[axis], Some(names)) = (&axes[..], &names) {
+            table.names = cube::labels(self.root, array, &names[axis], shape[axis]);
         }
-        Table::of_matrix(&place.file, &whole, self.annotations.is_turned.then_some(&[0]))
+        let rest = (0..shape.len()).filter(|axis| !axes.contains(axis));
+        let dimensions: Option<Vec<_>> = names.is_some().then(|| rest.map(named).collect());
+        let features = match &axes[..] {
+            [] => "each value is a row".into(),
+            &[axis] if names.is_none() && axis + 1 == shape.len() => {
+                "the last axis holds the features".into()
+            }
+            _ => format!("the features run along {}", listed(axes.iter().map(|&axis| named(axis)))),
+        };
+        let is_plain = table.shape.len() == 1 && (names.is_none() || axes != [0]);
+        let note = (!is_plain).then(|| grid_note(&features, &table.shape, &dimensions));
+        Ok(Rows { table, first: Some(array.clone()), dimensions, note, took_axes: true })
+    }
+
+    /// A list of datasets. Each is one feature, or a feature for each index of `feature_axis`.
+    fn variables(&self, names: &[String]) -> Result<Rows> {
+        let mut rows = columns_table(self.root, names)?;
+        rows.table.mixed = false;
+        if self.settings.feature_axis.is_empty() || rows.table.shape.len() == 1 {
+            return Ok(rows);
+        }
+        let mut all = self.array(&find::require(self.root, &names[0])?)?;
+        let shape = all.table.shape.clone();
+        all.table = Table { mixed: false, ..Table::of_records(shape) };
+        for name in names {
+            let table = self.array(&find::require(self.root, name)?)?.table;
+            if table.shape != all.table.shape {
+                refuse!("{name} and {} differ in their axes; save them on one grid", names[0]);
+            }
+            check_width(&self.root.place().file, all.table.entries.len() + table.entries.len())?;
+            for (at, entry) in table.entries.into_iter().enumerate() {
+                all.table.push(format!("{name}[{at}]"), entry);
+            }
+        }
+        Ok(all)
     }
 
     fn sparse(&self, group: &Node, scratch: &Scratch) -> Result<Part> {
-        let (matrix, path) = (Compressed::of(group)?, &*group.place().file);
+        let (mut matrix, path) = (Compressed::of(group)?, &*group.place().file);
+        if axes::turns_table(self.settings, group.place())? {
+            matrix = matrix.transposed();
+        }
         let [rows, count] = matrix.shape;
         check_width(path, count)?;
         let names = self.per_column(&self.annotations.genes, count)?;
         // No column of a sparse matrix serves as a side column, whatever its name.
-        let none = Vec::new();
-        let mut choice =
-            InputSettings { truth: None, ids: None, member_labels: none, ..self.settings.clone() };
+        let mut choice = self.settings.without_sides();
         let kinds = self.per_column(&self.annotations.kinds, count)?.unwrap_or_default();
         let genes = (0..kinds.len()).filter(|&column| kinds[column] == "Gene Expression");
         let (genes, mut note) = (genes.map(Pick::Index).collect::<Vec<_>>(), None);
@@ -144,7 +227,8 @@ impl Reader<'_> {
             note = Some(format!("columns left out as not gene expression: {others}"));
             choice.columns = genes;
         }
-        let mut roles = Heading { path, count, names: names.as_deref() }.assign(None, &choice)?;
+        let mut roles =
+            Heading { path, count, names: names.as_deref() }.assign(None, &|_| false, &choice)?;
         roles.notes.extend(note);
         let matrix = matrix.open(scratch)?.into_matrix(&roles.features);
         Part::new(path, vec![rows], roles, matrix)
@@ -188,33 +272,45 @@ fn field_table(root: &Node, path: &str) -> Result<Option<Table>> {
 }
 
 /// A table of the datasets `names`. They may be grids if their axes have names.
-fn columns_table(parent: &Node, names: &[String]) -> Result<Table> {
+fn columns_table(parent: &Node, names: &[String]) -> Result<Rows> {
     let file = &parent.place().file;
     check_width(file, names.len())?;
-    let mut table = Table::of_records(vec![0]);
+    let mut rows = Rows::of(Table::of_records(vec![0]));
     for name in names {
-        let (shape, entry) = column::measurements(parent, name)?;
-        if squeezed(&shape).len() > 1 && find::require(parent, name)?.dimensions().is_none() {
+        let (node, (shape, entry)) =
+            (find::require(parent, name)?, column::measurements(parent, name)?);
+        if squeezed(&shape).len() > 1 && node.dimensions().is_none() {
             refuse!(
                 "{name} in {} has the shape {shape:?}; set input.dataset to one matrix, or to a \
                  list of datasets with one column each",
                 file.display()
             );
         }
-        if table.entries.is_empty() {
+        let Rows { table, first, dimensions, .. } = &mut rows;
+        if first.is_none() {
             table.shape = squeezed(&shape);
+            *dimensions = long_dimensions(&node).filter(|names| names.len() == table.shape.len());
         } else if squeezed(&shape) != table.shape {
             let (file, first, other) = (file.display(), &names[0], &table.shape);
             refuse!("{name} in {file} has the shape {shape:?}, but {first} has {other:?}");
         }
-        check_dimensions(parent, name, &names[0], &table.shape)?;
+        let first = first.get_or_insert_with(|| node.clone());
+        check_dimensions(
+            &Some(node),
+            first,
+            dimensions.as_deref().unwrap_or_default(),
+            &table.shape,
+        )?;
         table.push(name.clone(), entry);
     }
-    Ok(table)
+    let shape = &rows.table.shape;
+    rows.note =
+        (shape.len() > 1).then(|| grid_note("each dataset is a feature", shape, &rows.dimensions));
+    Ok(rows)
 }
 
 /// A group of columns, such as one of AnnData's data frames.
-fn group_table(group: &Node) -> Result<Table> {
+fn group_table(group: &Node) -> Result<Rows> {
     find::check_layout(group)?;
     let names = match group.has("_index") {
         true => [group.texts("_index"), group.texts("column-order")].concat(),
@@ -223,25 +319,35 @@ fn group_table(group: &Node) -> Result<Table> {
     columns_table(group, &names)
 }
 
-/// The names of an array's axes, without those of length 1.
-fn long_dimensions(parent: &Node, name: &str) -> Option<Vec<String>> {
-    let array = parent.find(name).ok()??;
-    let axes = array.dimensions()?.into_iter().zip(array.shape()?);
-    Some(axes.filter(|(_, len)| *len != 1).map(|(name, _)| name).collect())
+fn long(names: impl IntoIterator<Item = String>, shape: &[usize]) -> Vec<String> {
+    names.into_iter().zip(shape).filter(|(_, len)| **len != 1).map(|(name, _)| name).collect()
 }
 
-/// Refuses a column `name` that lies along other dimensions than the `rows` of the variable
-/// `first`. A flat column beside a grid has none to compare.
-fn check_dimensions(parent: &Node, name: &str, first: &str, rows: &[usize]) -> Result<()> {
-    let Some(own) = long_dimensions(parent, name) else { return Ok(()) };
-    let Some(mut wanted) = long_dimensions(parent, first) else { return Ok(()) };
-    wanted.truncate(rows.iter().filter(|&&len| len != 1).count());
-    if own.len() == wanted.len() && own != wanted {
+/// The names of an array's axes, without those of length 1.
+fn long_dimensions(array: &Node) -> Option<Vec<String>> {
+    Some(long(array.dimensions()?, &array.shape()?))
+}
+
+/// Refuses a `column` that lies along other dimensions than the rows of the variable `first`,
+/// which have these `names` and this `shape`. A flat column beside a grid has none to compare.
+fn check_dimensions(
+    column: &Option<Node>,
+    first: &Node,
+    names: &[String],
+    shape: &[usize],
+) -> Result<()> {
+    let wanted = long(names.iter().cloned(), shape);
+    if let Some(column) = column
+        && let Some(own) = long_dimensions(column)
+        && own.len() == wanted.len()
+        && own != wanted
+    {
         refuse!(
-            "{name} in {} has the dimensions ({}), but the rows of {first} have ({}); save both \
-             with the same dimensions in the same order",
-            parent.place().file.display(),
+            "{} has the dimensions ({}), but the rows of {} have ({}); save both with the same \
+             dimensions in the same order",
+            column.place(),
             own.join(", "),
+            first.place().path,
             wanted.join(", ")
         );
     }

@@ -1,0 +1,246 @@
+//! One stored column, as numbers, as vectors or as text.
+
+use super::cursor::{File, Records};
+use crate::error::{Context, Result, refuse};
+use crate::io::input::binary::{Class, Number, Stream};
+use crate::io::input::part::Column;
+use crate::io::input::tile::Cells;
+use bytemuck::Pod;
+use parquet::basic::{ConvertedType, LogicalType, Type};
+use parquet::data_type::{
+    BoolType, ByteArrayType, DataType, DoubleType, FixedLenByteArrayType, FloatType, Int32Type,
+    Int64Type, Int96Type,
+};
+use parquet::schema::types::ColumnDescPtr;
+use std::ops::Range;
+use std::rc::Rc;
+
+pub struct Leaf {
+    file: Rc<File>,
+    column: usize,
+    pub schema: ColumnDescPtr,
+    /// What the values are given as, if they are measurements.
+    pub number: Option<Number>,
+    /// The values in each row.
+    pub width: usize,
+}
+
+/// How many nulls a column has, if its statistics tell.
+pub fn nulls(file: &File, column: usize) -> Option<u64> {
+    let groups = file.metadata.row_groups().iter();
+    groups
+        .map(|group| group.column(column).statistics()?.null_count_opt())
+        .try_fold(0_u64, |sum, nulls| sum.checked_add(nulls?))
+}
+
+impl Leaf {
+    pub fn open(file: &Rc<File>, column: usize) -> Result<Self> {
+        let schema = file.metadata.file_metadata().schema_descr().column(column);
+        let mut leaf = Self { file: file.clone(), column, schema, number: None, width: 1 };
+        leaf.number = leaf.choose_number();
+        if leaf.is_list() && leaf.number.is_some() {
+            leaf.width = match leaf.schema.physical_type() {
+                Type::BOOLEAN => leaf.first_length::<BoolType>(),
+                Type::INT32 => leaf.first_length::<Int32Type>(),
+                Type::INT64 => leaf.first_length::<Int64Type>(),
+                Type::FLOAT => leaf.first_length::<FloatType>(),
+                Type::DOUBLE => leaf.first_length::<DoubleType>(),
+                _ => leaf.first_length::<FixedLenByteArrayType>(),
+            }?;
+        }
+        Ok(leaf)
+    }
+
+    pub fn is_list(&self) -> bool {
+        self.schema.max_rep_level() > 0
+    }
+
+    fn is_unsigned(&self) -> bool {
+        matches!(self.schema.converted_type(), ConvertedType::UINT_32 | ConvertedType::UINT_64)
+    }
+
+    /// Integers stay exact, for ids, unless a null needs a NaN.
+    fn choose_number(&self) -> Option<Number> {
+        use ConvertedType::*;
+        let native = |class, size| Some(Number { class, size, swapped: false });
+        let (logical, converted) = (self.schema.logical_type_ref(), self.schema.converted_type());
+        let is_plain = matches!(logical, None | Some(LogicalType::Integer(_)))
+            && matches!(
+                converted,
+                NONE | INT_8 | INT_16 | INT_32 | INT_64 | UINT_8 | UINT_16 | UINT_32 | UINT_64
+            );
+        let is_whole = !self.is_list()
+            && (self.schema.max_def_level() == 0 || nulls(&self.file, self.column) == Some(0));
+        match self.schema.physical_type() {
+            _ if self.schema.max_rep_level() > 1 => None,
+            Type::BOOLEAN | Type::FLOAT => native(Class::Float, 4),
+            Type::DOUBLE => native(Class::Float, 8),
+            Type::FIXED_LEN_BYTE_ARRAY if logical == Some(&LogicalType::Float16) => {
+                native(Class::Float, 4)
+            }
+            Type::INT32 | Type::INT64 | Type::FIXED_LEN_BYTE_ARRAY if converted == DECIMAL => {
+                native(Class::Float, 8)
+            }
+            Type::INT64 if is_whole && converted == UINT_64 => native(Class::Unsigned, 8),
+            Type::INT32 | Type::INT64 if is_plain && is_whole => native(Class::Signed, 8),
+            Type::INT32 | Type::INT64 if is_plain => native(Class::Float, 8),
+            _ => None,
+        }
+    }
+
+    /// The length of the first list that is not null, or 0 if the first rows have none.
+    fn first_length<T: DataType>(&self) -> Result<usize> {
+        for row in 0..self.file.rows().min(1 << 16) {
+            let records = self.file.read::<T>(self.column, row..row + 1)?;
+            if !records.values.is_empty() {
+                return Ok(records.repetitions.len());
+            }
+        }
+        Ok(0)
+    }
+
+    /// Hands `put` each place of `rows` in turn, with its value unless that is null.
+    fn spread<V>(
+        &self,
+        records: &Records<V>,
+        first_row: usize,
+        mut put: impl FnMut(Option<&V>),
+    ) -> Result<()> {
+        let Records { values, definitions, repetitions } = records;
+        let (mut values, defined) = (values.iter(), self.schema.max_def_level());
+        if defined == 0 {
+            values.for_each(|value| put(Some(value)));
+        } else if !self.is_list() {
+            definitions
+                .iter()
+                .for_each(|&level| put(if level == defined { values.next() } else { None }));
+        } else {
+            let mut levels = &definitions[..];
+            for (row, list) in repetitions.chunk_by(|_, &next| next != 0).enumerate() {
+                match levels.split_off(..list.len()).unwrap_or_default() {
+                    own if own.len() == self.width => {
+                        own.iter().for_each(|&level| {
+                            put(if level == defined { values.next() } else { None })
+                        });
+                    }
+                    &[level] if level < defined => (0..self.width).for_each(|_| put(None)),
+                    own => refuse!(
+                        "row {} of {} has {} values in {:?}, but the first has {}; give every row \
+                         the same number, or choose other features with input.columns",
+                        first_row + row,
+                        self.file.name,
+                        own.len(),
+                        self.schema.path().parts()[0],
+                        self.width
+                    ),
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn fill<T: DataType, O: Pod>(
+        &self,
+        first: usize,
+        out: &mut [u8],
+        null: O,
+        convert: impl Fn(&T::T) -> O,
+    ) -> Result<()> {
+        let (count, first_row) = (out.len() / size_of::<O>(), first / self.width);
+        let records =
+            self.file.read::<T>(self.column, first_row..first_row + count / self.width)?;
+        let places = out.chunks_exact_mut(size_of::<O>());
+        let is_regular = records.values.len() == count
+            && (!self.is_list()
+                || records.repetitions.len() == count
+                    && records.repetitions.iter().step_by(self.width).all(|&level| level == 0));
+        if is_regular {
+            places.zip(&records.values).for_each(|(place, value)| {
+                place.copy_from_slice(bytemuck::bytes_of(&convert(value)))
+            });
+            return Ok(());
+        }
+        let mut places = places;
+        self.spread(&records, first_row, |value| {
+            places.next().into_iter().for_each(|place| {
+                place.copy_from_slice(bytemuck::bytes_of(&value.map_or(null, &convert)))
+            });
+        })
+    }
+
+    fn texts<T: DataType>(
+        &self,
+        rows: Range<usize>,
+        text: impl Fn(&T::T) -> Result<String>,
+    ) -> Result<Cells> {
+        let (records, mut cells) = (self.file.read::<T>(self.column, rows.clone())?, Vec::new());
+        self.spread(&records, rows.start, |value| {
+            cells.push(value.map_or(Ok(String::new()), &text))
+        })?;
+        cells.into_iter().collect::<Result<_>>().map(Cells::Text)
+    }
+}
+
+impl Stream for Leaf {
+    fn read(&self, first: usize, out: &mut [u8]) -> Result<()> {
+        let (number, unsigned) =
+            (self.number.expect("only numbers are streamed"), self.is_unsigned());
+        let is_decimal = self.schema.converted_type() == ConvertedType::DECIMAL;
+        let unit = 10_f64.powi(if is_decimal { self.schema.type_scale() } else { 0 });
+        let widen = |&value: &i32| if unsigned { i64::from(value as u32) } else { value.into() };
+        let (single, double) = (f32::NAN, f64::NAN);
+        match (self.schema.physical_type(), number.class) {
+            (Type::BOOLEAN, _) => {
+                self.fill::<BoolType, _>(first, out, single, |&value| value.into())
+            }
+            (Type::FLOAT, _) => self.fill::<FloatType, _>(first, out, single, |&value| value),
+            (Type::DOUBLE, _) => self.fill::<DoubleType, _>(first, out, double, |&value| value),
+            (Type::INT32, Class::Float) => {
+                self.fill::<Int32Type, _>(first, out, double, |value| widen(value) as f64 / unit)
+            }
+            (Type::INT32, _) => self.fill::<Int32Type, _>(first, out, 0, widen),
+            (Type::INT64, Class::Float) => {
+                self.fill::<Int64Type, _>(first, out, double, |&value| {
+                    if unsigned { value as u64 as f64 } else { value as f64 / unit }
+                })
+            }
+            (Type::INT64, _) => self.fill::<Int64Type, _>(first, out, 0, |&value| value),
+            // A decimal is a signed integer of any length, with its highest byte first.
+            _ if is_decimal => self.fill::<FixedLenByteArrayType, _>(first, out, double, |value| {
+                let sign = value.data().first().map_or(0, |&byte| byte as i8 >> 7);
+                // The sum counts the bits that differ from the sign, so that it stays exact.
+                let size = value
+                    .data()
+                    .iter()
+                    .fold(0.0, |sum, &byte| sum * 256.0 + f64::from(byte ^ sign as u8));
+                (if sign < 0 { -1.0 - size } else { size }) / unit
+            }),
+            _ => self.fill::<FixedLenByteArrayType, _>(first, out, single, |value| {
+                value
+                    .data()
+                    .try_into()
+                    .map_or(single, |bytes| half::f16::from_le_bytes(bytes).into())
+            }),
+        }
+    }
+}
+
+/// Text as it is, dates and times as their stored counts, and other bytes in hexadecimal.
+impl Column for Leaf {
+    fn read(&self, rows: Range<usize>) -> Result<Cells> {
+        let hexadecimal =
+            |bytes: &[u8]| Ok(bytes.iter().map(|byte| format!("{byte:02x}")).collect());
+        match self.schema.physical_type() {
+            Type::INT32 => self.texts::<Int32Type>(rows, |value| Ok(value.to_string())),
+            Type::INT64 => self.texts::<Int64Type>(rows, |value| Ok(value.to_string())),
+            Type::INT96 => self.texts::<Int96Type>(rows, |value| Ok(value.to_nanos().to_string())),
+            Type::BYTE_ARRAY => self.texts::<ByteArrayType>(rows, |value| {
+                let problem = || {
+                    format!("column {} of {} is not UTF-8 text", self.schema.path(), self.file.name)
+                };
+                str::from_utf8(value.data()).map(String::from).or_input(problem)
+            }),
+            _ => self.texts::<FixedLenByteArrayType>(rows, |value| hexadecimal(value.data())),
+        }
+    }
+}

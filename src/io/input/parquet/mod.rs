@@ -1,0 +1,7 @@
+//! Parquet files. The parquet crate decodes the pages of each column, with no Arrow in between.
+
+mod cursor;
+mod leaf;
+mod table;
+
+pub use table::{open, table};
