@@ -2,7 +2,10 @@
 
 mod check;
 mod columns;
+mod describe;
 mod fringes;
+mod pictured;
+mod sample;
 mod tables;
 mod tally;
 mod write;

@@ -1,7 +1,8 @@
 //! The result's tables about the clusters and the files.
 
 use super::columns::folder;
-use super::tally::Totals;
+use super::pictured::write_pictured;
+use super::tally::{Tables, Totals};
 use crate::error::Result;
 use crate::io::input::{Cells, Input, Side};
 use crate::io::output::Store;
@@ -16,11 +17,10 @@ pub fn write_tables(
     totals: &Totals,
     summary: &Summary,
 ) -> Result<()> {
-    for (index, level) in totals.levels.iter().enumerate() {
-        let name = |part| folder(voters, index) + "clusters/" + part;
-        store.put(&name("size"), &level.sizes)?;
-        store.put(&name("typical_row"), &totals.typical_rows[index])?;
-        totals.means[index].as_ref().map(|means| store.put(&name("mean"), means)).transpose()?;
+    for (index, (level, tables)) in totals.levels.iter().zip(&totals.tables).enumerate() {
+        let folder = folder(voters, index);
+        store.put(&format!("{folder}clusters/size"), &level.sizes)?;
+        write_level(store, &folder, tables, summary.far_rows.is_some())?;
     }
     if let Some(fit) = summary.fit.as_ref().filter(|fit| !fit.exemplar_rows.is_empty()) {
         store.put("clusters/exemplar_row", &fit.exemplar_rows)?;
@@ -30,11 +30,13 @@ pub fn write_tables(
             store.link(&(folder(voters, 0) + name), name)?;
         }
     }
-    store.put("preview/rows", &totals.preview_rows)?;
-    store.put("preview/points", &totals.preview_points)?;
+    write_pictured(store, &totals.tables[0].sample, input.rows(), voters.anchors.ncols())?;
     let ranges: Vec<[usize; 2]> = input.files().map(|(_, rows)| [rows.start, rows.end]).collect();
     store.put("files/rows", ndarray::aview2(&ranges))?;
     store.put_text("files/path", ranges.len(), 0, &summary.inputs)?;
+    if voters.levels.len() > 1 && totals.tables[0].by_file.is_some() {
+        store.link(&(folder(voters, 0) + "files/cluster_sizes"), "files/cluster_sizes")?;
+    }
     for rows in input.tiles(0..input.rows()).take_while(|_| input.has(Side::Ids)) {
         match input.read_side(Side::Ids, rows.clone())? {
             Cells::Integers(ids) if input.has_integer_ids() => {
@@ -44,4 +46,21 @@ pub fn write_tables(
         }
     }
     Ok(())
+}
+
+fn write_level(store: &Store, folder: &str, tables: &Tables, counts_far: bool) -> Result<()> {
+    let name = |part: &str| format!("{folder}clusters/{part}");
+    let described = &tables.description;
+    store.put(&name("typical_row"), &tables.typical_rows)?;
+    store.put(&name("example_rows"), &described.example_rows)?;
+    store.put(&name("silhouette"), &described.silhouette)?;
+    store.put(&name("silhouette_rows"), &described.silhouette_rows)?;
+    store.put(&name("markers"), &described.markers)?;
+    store.put(&name("marker_effects"), &described.marker_effects)?;
+    described.effects.iter().try_for_each(|effects| store.put(&name("effect"), effects))?;
+    tables.means.iter().try_for_each(|means| store.put(&name("mean"), means))?;
+    tables.stability.iter().try_for_each(|shares| store.put(&name("stability"), shares))?;
+    counts_far.then(|| store.put(&name("far_count"), &tables.far)).transpose()?;
+    let by_file = format!("{folder}files/cluster_sizes");
+    tables.by_file.iter().try_for_each(|sizes| store.put(&by_file, sizes))
 }

@@ -1,22 +1,23 @@
-//! What the label pass learns about the clusters: sizes, means, typical rows, scores and a preview.
+//! What the label pass learns about the clusters: sizes, means, stability, scores and a sample.
 
-use crate::comm::{Comm, Spread};
+use super::describe::{Description, MAX_TABLE_VALUES};
+use super::pictured::preview_bound;
+use super::sample::{Sample, Transformer};
+use crate::comm::Comm;
 use crate::error::Result;
 use crate::io::input::{Cells, Element, Input, Side, Tile};
-use crate::linalg::{Padded, vectorized};
+use crate::linalg::vectorized;
 use crate::matrix::{RowSlices, matrix, squared};
 use crate::metrics::Contingency;
 use crate::model::{Answers, Batch, Labelled, Level, Voters};
-use crate::preprocess::principal_axes;
-use crate::rng::{Permutation, Seed};
+use crate::preprocess::Preparation;
 use crate::summary::LevelSummary;
 use ndarray::Array2;
 use std::collections::BTreeMap;
+use std::ops::Range;
 
-/// Rows that are kept, in two dimensions, for plots.
-const PREVIEW_ROWS: usize = 4000;
-/// Past this many values, the table of cluster means is left out.
-const MAX_MEAN_VALUES: usize = 1 << 24;
+/// Confidence is summed in this many steps, so that any order gives the same sum.
+const CONFIDENCE_STEPS: f32 = 65_536.0;
 /// The confusion matrix and class names are kept up to this many classes.
 const MAX_NAMED_CLASSES: usize = 1000;
 /// Narrow rows are summed this many at a time where they share a label.
@@ -28,14 +29,19 @@ pub struct Tally<'a> {
     levels: Vec<LevelTally>,
     far: usize,
     class_names: BTreeMap<i64, String>,
-    /// Ascending row numbers.
-    preview_wanted: Vec<usize>,
-    preview_rows: Vec<usize>,
-    preview_points: Vec<f32>,
+    transformer: Transformer<'a>,
+    /// The row after each file's last.
+    file_ends: Vec<usize>,
 }
 
 struct LevelTally {
     sizes: Vec<u64>,
+    /// The sum of 1 − confidence in each cluster, in steps.
+    doubt: Vec<u64>,
+    far: Vec<u64>,
+    /// Each cluster's rows in each of the files that this rank has met; `None` if they are too many.
+    by_file: Option<BTreeMap<usize, Vec<u64>>>,
+    sample: Sample,
     /// clusters × input columns, or empty.
     sums: Vec<f64>,
     /// The least squared distance to the cluster's centre, and its row.
@@ -48,44 +54,68 @@ struct LevelTally {
 /// The sum of all ranks' tallies. It is whole only on the root.
 pub struct Totals {
     pub levels: Vec<LevelSummary>,
-    pub means: Vec<Option<Array2<f64>>>,
-    pub typical_rows: Vec<Vec<i64>>,
+    /// For each level; empty on the other ranks.
+    pub tables: Vec<Tables>,
     pub far: usize,
     /// The classes in the order of the confusion matrices' columns.
     pub classes: Vec<String>,
-    pub preview_rows: Vec<usize>,
-    pub preview_points: Array2<f32>,
+}
+
+/// One level's values for each cluster.
+pub struct Tables {
+    pub means: Option<Array2<f64>>,
+    pub typical_rows: Vec<i64>,
+    /// The mean confidence, for a method that votes.
+    pub stability: Option<Vec<f64>>,
+    pub far: Vec<u64>,
+    /// files × clusters
+    pub by_file: Option<Array2<u64>>,
+    pub description: Description,
+    pub sample: Sample,
 }
 
 impl<'a> Tally<'a> {
-    pub fn new(input: &'a Input, voters: &'a Voters) -> Self {
-        let level = |level: &Level| LevelTally {
-            sizes: vec![0; level.k()],
-            sums: vec![
-                0.0;
-                Some(level.k() * input.columns())
-                    .filter(|&n| n <= MAX_MEAN_VALUES)
-                    .unwrap_or(0)
-            ],
-            typical: vec![(f32::INFINITY, usize::MAX); level.k()],
-            fringe: 0,
-            classes: Default::default(),
+    /// `steps` come from [`Transformer::steps`].
+    pub fn new(input: &'a Input, voters: &'a Voters, steps: &'a Preparation) -> Self {
+        let file_ends = Vec::from_iter(input.files().map(|(_, rows)| rows.end));
+        let (width, levels) = (voters.anchors.ncols(), voters.levels.len());
+        let level = |(index, level): (usize, &Level)| {
+            let k = level.k();
+            let cells = |across: usize| Some(k * across).filter(|&all| all <= MAX_TABLE_VALUES);
+            let below = if index == 0 { preview_bound(input.rows(), width) } else { 0 };
+            LevelTally {
+                sizes: vec![0; k],
+                doubt: vec![0; k],
+                far: vec![0; k],
+                by_file: cells(file_ends.len()).map(|_| BTreeMap::new()),
+                sample: Sample::new(k, width, levels, below),
+                sums: vec![0.0; cells(input.columns()).unwrap_or(0)],
+                typical: vec![(f32::INFINITY, usize::MAX); k],
+                fringe: 0,
+                classes: Default::default(),
+            }
         };
-        let order = Permutation::new(input.rows(), Seed(0));
-        let count = PREVIEW_ROWS.min((1 << 20) / voters.anchors.ncols()).min(input.rows());
-        let mut preview_wanted: Vec<usize> =
-            (0..count).map(|position| order.item_at(position)).collect();
-        preview_wanted.sort_unstable();
         Self {
             input,
             voters,
-            levels: voters.levels.iter().map(level).collect(),
+            levels: voters.levels.iter().enumerate().map(level).collect(),
             far: 0,
             class_names: BTreeMap::new(),
-            preview_wanted,
-            preview_rows: Vec::new(),
-            preview_points: Vec::new(),
+            transformer: Transformer::new(steps, input),
+            file_ends,
         }
+    }
+
+    /// Each file that the batch touches, with the places of its usable rows.
+    fn files_in(&self, batch: &Batch) -> Vec<(usize, Range<usize>)> {
+        let file_of = |row: usize| self.file_ends.partition_point(|&end| end <= row);
+        let mut start = 0;
+        let part = |file: usize| {
+            let end = self.file_ends[file].min(batch.rows.end) - batch.rows.start;
+            let end = batch.usable.as_ref().map_or(end, |all| all.partition_point(|&at| at < end));
+            (file, std::mem::replace(&mut start, end)..end)
+        };
+        (file_of(batch.rows.start)..=file_of(batch.rows.end - 1)).map(part).collect()
     }
 
     pub fn add(&mut self, batch: &Batch, labelled: &Labelled) -> Result<()> {
@@ -102,24 +132,20 @@ impl<'a> Tally<'a> {
             .has(Side::Truth)
             .then(|| batch.keys(self.input, Side::Truth, remember_names))
             .transpose()?;
+        let (files, far_rows) = (self.files_in(batch), count_ones(&labelled.far));
+        let far = if far_rows > 0 { &labelled.far[..] } else { &[] };
         for ((tally, level), answers) in
             self.levels.iter_mut().zip(&self.voters.levels).zip(&labelled.levels)
         {
-            tally.add_rows(batch, level, answers);
+            let before = tally.sizes.clone();
+            tally.add_rows(batch, level, answers, &files);
+            let far_labels = far.iter().zip(&answers.labels).filter(|pair| *pair.0 == 1);
+            far_labels.for_each(|(_, &label)| tally.far[label as usize] += 1);
+            let present = (0..level.k()).filter(|&at| tally.sizes[at] > before[at]);
+            tally.sample.add(batch, answers, far, present, &self.transformer);
             truth.as_ref().map(|truth| tally.add_classes(truth, answers)).transpose()?;
         }
-        self.far += count_ones(&labelled.far);
-
-        let from = |row: usize| self.preview_wanted.partition_point(|&wanted| wanted < row);
-        for &row in &self.preview_wanted[from(batch.rows.start)..from(batch.rows.end)] {
-            let place = row - batch.rows.start;
-            if let Ok(at) =
-                batch.usable.as_ref().map_or(Ok(place), |usable| usable.binary_search(&place))
-            {
-                self.preview_rows.push(row);
-                self.preview_points.extend_from_slice(batch.prepared.at(at));
-            }
-        }
+        self.far += far_rows;
         Ok(())
     }
 
@@ -133,23 +159,39 @@ impl<'a> Tally<'a> {
         }
         let mut totals = Totals {
             levels: Vec::new(),
-            means: Vec::new(),
-            typical_rows: Vec::new(),
+            tables: Vec::new(),
             far: comm.total(self.far),
             classes: Vec::new(),
-            preview_rows: comm.gather(&self.preview_rows),
-            preview_points: flatten(comm, matrix(self.preview_points, self.voters.anchors.ncols())),
         };
         for (mut tally, level) in self.levels.into_iter().zip(&self.voters.levels) {
             comm.sum(&mut tally.sizes);
+            comm.sum(&mut tally.doubt);
+            comm.sum(&mut tally.far);
             comm.sum_roughly(&mut tally.sums);
-            let sizes = ndarray::aview1(&tally.sizes)
-                .mapv(|size| size as f64)
-                .insert_axis(ndarray::Axis(1));
-            totals.means.push(
-                (!tally.sums.is_empty()).then(|| matrix(tally.sums, self.input.columns()) / sizes),
-            );
-            totals.typical_rows.push(least_rows(comm, &tally.typical));
+            let (sizes, columns) =
+                (ndarray::aview1(&tally.sizes).mapv(|size| size as f64), self.input.columns());
+            let stability = |(&doubt, size): (&u64, &f64)| {
+                1.0 - doubt as f64 / f64::from(CONFIDENCE_STEPS) / size
+            };
+            let typical_rows = least_rows(comm, &tally.typical);
+            let shape = (self.file_ends.len(), level.k());
+            let by_file = tally.by_file.and_then(|own| sizes_by_file(comm, &own, shape));
+            totals.tables.extend(tally.sample.gather(comm).map(|sample| {
+                Tables {
+                    means: (!tally.sums.is_empty()).then(|| {
+                        matrix(tally.sums, columns) / sizes.view().insert_axis(ndarray::Axis(1))
+                    }),
+                    typical_rows,
+                    stability: level
+                        .support
+                        .as_ref()
+                        .map(|_| tally.doubt.iter().zip(&sizes).map(stability).collect()),
+                    far: tally.far,
+                    by_file,
+                    description: Description::of(&sample, &tally.sizes, columns, false),
+                    sample,
+                }
+            }));
 
             let [core, fringe] = tally.classes.map(|table| table.gather(comm));
             let mut all = core.clone();
@@ -177,17 +219,31 @@ impl<'a> Tally<'a> {
 }
 
 impl LevelTally {
-    fn add_rows(&mut self, batch: &Batch, level: &Level, answers: &Answers) {
+    fn add_rows(
+        &mut self,
+        batch: &Batch,
+        level: &Level,
+        answers: &Answers,
+        files: &[(usize, Range<usize>)],
+    ) {
         self.fringe += count_ones(&answers.region);
-        // A constant width lets narrow rows be handled with no inner loop.
-        vectorized(
-            #[inline(always)]
-            || match batch.prepared.ncols() {
-                2 => self.find_typical(2, batch, level, &answers.labels),
-                3 => self.find_typical(3, batch, level, &answers.labels),
-                width => self.find_typical(width, batch, level, &answers.labels),
-            },
-        );
+        add_doubt(&mut self.doubt, &answers.confidence, &answers.labels);
+        for (file, places) in files {
+            let (before, labels, places) = (self.sizes.clone(), &answers.labels, places.clone());
+            // A constant width lets narrow rows be handled with no inner loop.
+            vectorized(
+                #[inline(always)]
+                || match batch.prepared.ncols() {
+                    2 => self.find_typical(2, batch, level, labels, places),
+                    3 => self.find_typical(3, batch, level, labels, places),
+                    width => self.find_typical(width, batch, level, labels, places),
+                },
+            );
+            if let Some(by_file) = &mut self.by_file {
+                let counts = by_file.entry(*file).or_insert_with(|| vec![0; before.len()]);
+                (0..before.len()).for_each(|at| counts[at] += self.sizes[at] - before[at]);
+            }
+        }
         if !self.sums.is_empty() {
             let labels = batch.with_skipped(&answers.labels, 1, -1);
             let mut labels = &labels[..];
@@ -199,15 +255,22 @@ impl LevelTally {
     }
 
     #[inline(always)]
-    fn find_typical(&mut self, width: usize, batch: &Batch, level: &Level, labels: &[i32]) {
-        let centres = level.centres.flat();
-        for (at, (row, &label)) in batch.prepared.flat().chunks_exact(width).zip(labels).enumerate()
-        {
+    fn find_typical(
+        &mut self,
+        width: usize,
+        batch: &Batch,
+        level: &Level,
+        labels: &[i32],
+        places: Range<usize>,
+    ) {
+        let (centres, first) = (level.centres.flat(), places.start);
+        let rows = batch.prepared.flat()[first * width..].chunks_exact(width);
+        for (at, (row, &label)) in rows.zip(&labels[places]).enumerate() {
             let label = label as usize;
             self.sizes[label] += 1;
             let distance = squared(row, &centres[label * width..][..width]);
             if distance < self.typical[label].0 {
-                self.typical[label] = (distance, batch.row_number(at));
+                self.typical[label] = (distance, batch.row_number(first + at));
             }
         }
     }
@@ -230,6 +293,32 @@ impl LevelTally {
 
 fn count_ones(flags: &[u8]) -> usize {
     flags.iter().map(|&flag| u32::from(flag)).sum::<u32>() as usize
+}
+
+/// Adds each row's 1 − confidence to its label's sum. Most runs of rows add nothing.
+fn add_doubt(sums: &mut [u64], confidence: &[f32], labels: &[i32]) {
+    let steps = |sure: &f32| u64::from(((1.0 - sure) * CONFIDENCE_STEPS + 0.5) as u32);
+    let mut add = |confidence: &[f32], labels: &[i32]| {
+        if labels.iter().fold(true, |same, &label| same & (label == labels[0])) {
+            sums[labels[0] as usize] += confidence.iter().map(steps).sum::<u64>();
+        } else {
+            confidence.iter().zip(labels).for_each(|(sure, &at)| sums[at as usize] += steps(sure));
+        }
+    };
+    let (runs, rest) = confidence.as_chunks::<RUN>();
+    vectorized(
+        #[inline(always)]
+        || {
+            for (run, labels) in runs.iter().zip(labels.as_chunks::<RUN>().0) {
+                if run.iter().fold(false, |any, &sure| any | (sure < 1.0)) {
+                    add(run, labels);
+                }
+            }
+        },
+    );
+    if !rest.is_empty() {
+        add(rest, &labels[runs.len() * RUN..]);
+    }
 }
 
 /// Adds each row to its label's sums, and takes those labels off the front of `labels`.
@@ -279,11 +368,17 @@ fn least_rows(comm: &Comm, own: &[(f32, usize)]) -> Vec<i64> {
         .collect()
 }
 
-/// Collective. On the root, the rows in their first two principal components, or as they are.
-fn flatten(comm: &Comm, mut rows: Array2<f32>) -> Array2<f32> {
-    let spread = Spread::new(comm, rows.clone());
-    if rows.ncols() > 2 && spread.total > 0 {
-        rows = Padded::new(&principal_axes(comm, spread, 2, Seed(0))).multiply(&rows);
+/// Collective. On the root, the table of files × clusters, of this `shape`.
+fn sizes_by_file(
+    comm: &Comm,
+    own: &BTreeMap<usize, Vec<u64>>,
+    shape: (usize, usize),
+) -> Option<Array2<u64>> {
+    let files = comm.gather(&Vec::from_iter(own.keys().copied()));
+    let counts = comm.gather(&Vec::from_iter(own.values().flatten().copied()));
+    let mut table = comm.is_root().then(|| Array2::zeros(shape))?;
+    for (&file, counts) in files.iter().zip(counts.chunks(shape.1)) {
+        table.row_mut(file).scaled_add(1, &ndarray::aview1(counts));
     }
-    matrix(comm.gather(rows.flat()), rows.ncols())
+    Some(table)
 }

@@ -2,6 +2,7 @@
 
 use super::columns::{Column, columns};
 use super::fringes::Fringes;
+use super::sample::Transformer;
 use super::tables::write_tables;
 use super::tally::{Tally, Totals};
 use crate::comm::Comm;
@@ -66,7 +67,8 @@ impl Destination {
         let writer = RowWriter::open(comm, self.draft.as_ref())?;
         let mut fringes =
             comm.agree(model.voters.lists_fringes.then(|| Fringes::new(&self.path)).transpose())?;
-        let mut tally = Tally::new(input, &model.voters);
+        let steps = Transformer::steps(&model.preparation);
+        let mut tally = Tally::new(input, &model.voters, &steps);
         label_rows(comm, input, model, predicts, &clock, |batch, labelled| {
             tally.add(batch, labelled)?;
             fringes.as_mut().map(|fringes| fringes.add(batch, labelled)).transpose()?;

@@ -1,0 +1,265 @@
+//! A bounded sample of each cluster's rows, kept as the label pass goes by.
+//!
+//! Every row has a key, and a cluster keeps the rows with its lowest keys. So the sample is the
+//! same on any number of ranks, and its first n rows are an even sample of the cluster.
+
+use crate::comm::Comm;
+use crate::io::input::Tile;
+use crate::io::source::Source;
+use crate::linalg::vectorized;
+use crate::matrix::RowSlices;
+use crate::model::{Answers, Batch};
+use crate::preprocess::{Preparation, Preparer};
+use serde::{Deserialize, Serialize};
+
+/// A cluster keeps this many rows, within the bounds below. More steadies its markers.
+const ROWS_PER_CLUSTER: usize = 100;
+/// The rows that a level's clusters share out: at the least, and at the most.
+const LEVEL_ROWS: (usize, usize) = (3000, 20_000);
+/// The prepared values in any one part of the sample. Very wide rows make it smaller.
+const POINT_VALUES: usize = 1 << 20;
+/// The input values that all levels keep for the markers, at 8 bytes each.
+const MARKER_VALUES: usize = 1 << 23;
+/// More of a cluster's rows than this would hardly change its markers.
+const MARKER_ROWS: usize = 500;
+/// A cluster that is mostly fringe still keeps this many core rows, to choose examples from.
+const CORE_ROWS: usize = 20;
+const FAR_ROWS: usize = 30;
+/// Rows whose keys are tested together.
+const CHUNK: usize = 64;
+
+/// Multiples of the golden ratio: all differ, and those below any bound spread evenly over the file.
+#[inline(always)]
+fn key_of(row: usize) -> u64 {
+    (row as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+}
+
+/// `wanted` rows, or as many of this `width` as are affordable.
+pub fn affordable_rows(wanted: usize, width: usize) -> usize {
+    wanted.min(POINT_VALUES / width).max(1)
+}
+
+/// The key below which about `wanted` of `rows` lie.
+pub fn key_bound(wanted: usize, rows: usize) -> u64 {
+    (wanted as f64 / rows as f64 * u64::MAX as f64) as u64
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Kept {
+    pub row: usize,
+    pub label: i32,
+    pub in_core: bool,
+    /// The prepared row.
+    pub point: Vec<f32>,
+    /// (input column, value) after the transform, wherever that is not the column's centre.
+    /// Only a cluster's first rows have them.
+    pub values: Option<Vec<(u32, f32)>>,
+}
+
+impl Kept {
+    pub fn key(&self) -> u64 {
+        key_of(self.row)
+    }
+}
+
+/// Turns single rows into [`Kept::values`].
+pub struct Transformer<'a>(Preparer<'a>);
+
+impl<'a> Transformer<'a> {
+    /// The steps of `preparation` that leave each input column in its place.
+    pub fn steps(preparation: &Preparation) -> Preparation {
+        Preparation { projection: None, ..preparation.clone() }
+    }
+
+    pub fn new(steps: &'a Preparation, source: &'a dyn Source) -> Self {
+        Self(steps.preparer(source))
+    }
+
+    fn values(&self, batch: &Batch, row: usize) -> Vec<(u32, f32)> {
+        let mut at = row - batch.rows.start;
+        let alone = batch.tiles.iter().find_map(|tile| {
+            let (rows, alone) = match tile {
+                Tile::Single(all) => {
+                    (all.nrows(), (at < all.nrows()).then(|| Tile::Single(all.pick([at]))))
+                }
+                Tile::Double(all) => {
+                    (all.nrows(), (at < all.nrows()).then(|| Tile::Double(all.pick([at]))))
+                }
+            };
+            at = at.saturating_sub(rows);
+            alone
+        });
+        let prepared = self.0.prepare(&alone.expect("the row is in the batch"), |_| row);
+        let prepared = prepared.expect("the pass has prepared this row").rows;
+        (0..).zip(prepared.flat().iter().copied()).filter(|pair| pair.1 != 0.0).collect()
+    }
+}
+
+/// Which of a group's rows are kept.
+#[derive(Clone, Copy)]
+struct Rule {
+    /// This many first rows,
+    first: usize,
+    /// all with a key below this,
+    below: u64,
+    /// and this many first core rows.
+    cores: usize,
+    /// Rows keep their values until they hold this many.
+    values: usize,
+}
+
+/// The sample of one cluster, or of the far rows.
+pub struct Group {
+    rule: Rule,
+    /// By rising key.
+    rows: Vec<Kept>,
+    /// No fringe row, and no core row, with a key above these can still get in.
+    bounds: [u64; 2],
+}
+
+impl Group {
+    fn new(rule: Rule) -> Self {
+        Self { rule, rows: Vec::new(), bounds: [u64::MAX; 2] }
+    }
+
+    /// An even sample of the group, as is any start of it.
+    pub fn even(&self) -> &[Kept] {
+        &self.rows[..self.rows.partition_point(|kept| kept.key() <= self.bounds[0])]
+    }
+
+    /// An even sample of its core.
+    pub fn cores(&self) -> impl Iterator<Item = &Kept> {
+        self.rows.iter().filter(|kept| kept.in_core)
+    }
+
+    /// Drops what the rule does not keep. `fill` gets the rest, and whether each may have values.
+    fn prune(&mut self, fill: impl Fn(&mut Kept, bool)) {
+        let Rule { first, below, cores, values } = self.rule;
+        self.rows.sort_by_key(Kept::key);
+        let bound = |last: Option<&Kept>| last.map_or(u64::MAX, Kept::key);
+        let any = bound(self.rows.get(first - 1)).max(below);
+        let core = cores.checked_sub(1).map_or(0, |last| bound(self.cores().nth(last)));
+        self.bounds = [any, any.max(core)];
+        self.rows.retain(|kept| kept.key() <= self.bounds[usize::from(kept.in_core)]);
+        let mut room = values;
+        for kept in &mut self.rows {
+            fill(kept, room > 0);
+            kept.values.take_if(|_| room == 0);
+            let cost = kept.values.as_ref().map_or(room, |own| own.len().max(values / MARKER_ROWS));
+            room = room.saturating_sub(cost);
+        }
+    }
+}
+
+/// One level's sample. Far rows are kept apart, since one of them can swamp any mean.
+pub struct Sample {
+    /// Each cluster's group, and then the far rows'.
+    groups: Vec<Group>,
+}
+
+impl Sample {
+    /// For one of `levels`, with prepared rows of `width`. It keeps every row with a key `below`.
+    pub fn new(k: usize, width: usize, levels: usize, below: u64) -> Self {
+        let rows = (ROWS_PER_CLUSTER * k).clamp(LEVEL_ROWS.0, LEVEL_ROWS.1);
+        let first = (affordable_rows(rows, width) / k).max(2);
+        let values = (MARKER_VALUES / levels / k).max(1);
+        let of_cluster = Rule { first, below, cores: CORE_ROWS, values };
+        let of_far = Rule { first: FAR_ROWS, below, cores: 0, values: 0 };
+        Self {
+            groups: std::iter::repeat_n(of_cluster, k).chain([of_far]).map(Group::new).collect(),
+        }
+    }
+
+    pub fn clusters(&self) -> &[Group] {
+        &self.groups[..self.groups.len() - 1]
+    }
+
+    pub fn far(&self) -> &[Kept] {
+        let all = self.groups[self.groups.len() - 1].even();
+        &all[..all.len().min(FAR_ROWS)]
+    }
+
+    /// Every row that was kept.
+    pub fn rows(&self) -> impl Iterator<Item = &Kept> {
+        self.groups.iter().flat_map(|group| &group.rows)
+    }
+
+    /// `present` names the clusters that have rows in the batch. `far` is empty if no row is far.
+    pub fn add(
+        &mut self,
+        batch: &Batch,
+        answers: &Answers,
+        far: &[u8],
+        present: impl Iterator<Item = usize>,
+        transformer: &Transformer,
+    ) {
+        let far_group = self.groups.len() - 1;
+        let present = present.chain((!far.is_empty()).then_some(far_group));
+        let loosest = present.map(|group| self.groups[group].bounds[1]).max().unwrap_or(0);
+        let mut changed = vec![false; self.groups.len()];
+        let offer = |at: usize| {
+            let (row, label) = (batch.row_number(at), answers.labels[at]);
+            let is_far = far.get(at) == Some(&1);
+            let in_core = !is_far && answers.region.get(at) != Some(&1);
+            let group = if is_far { far_group } else { label as usize };
+            if key_of(row) <= self.groups[group].bounds[usize::from(in_core)] {
+                let kept = Kept { row, label, in_core, point: Vec::new(), values: None };
+                self.groups[group].rows.push(kept);
+                changed[group] = true;
+            }
+        };
+        let (first, rows) = (batch.rows.start, answers.labels.len());
+        match &batch.usable {
+            None => low_keys(rows, loosest, |at| first + at, offer),
+            Some(usable) => low_keys(rows, loosest, |at| first + usable[at], offer),
+        }
+        let fill = |kept: &mut Kept, with_values: bool| {
+            if kept.point.is_empty() {
+                let place = kept.row - first;
+                let at = batch
+                    .usable
+                    .as_ref()
+                    .map_or(place, |all| all.partition_point(|&at| at < place));
+                kept.point = batch.prepared.at(at).to_vec();
+                kept.values = with_values.then(|| transformer.values(batch, kept.row));
+            }
+        };
+        let changed = self.groups.iter_mut().zip(changed).filter(|pair| pair.1);
+        changed.for_each(|(group, _)| group.prune(fill));
+    }
+
+    /// Collective. Joins the ranks' samples in pairs, so that no rank holds more than two.
+    pub fn gather(mut self, comm: &Comm) -> Option<Self> {
+        for level in 0..comm.size().next_power_of_two().ilog2() {
+            let mut leaving = Vec::new();
+            if comm.rank().trailing_zeros() == level {
+                let rows = self.groups.iter_mut().map(|group| std::mem::take(&mut group.rows));
+                leaving = postcard::to_stdvec(&Vec::from_iter(rows)).expect("plain data");
+            }
+            let arrived = comm.hand_up(level, &leaving);
+            let arrived: Vec<Vec<Kept>> = postcard::from_bytes(&arrived).unwrap_or_default();
+            for (group, rows) in self.groups.iter_mut().zip(arrived) {
+                group.rows.extend(rows);
+                group.prune(|_, _| ());
+            }
+        }
+        comm.is_root().then_some(self)
+    }
+}
+
+/// Calls `found` with each place in `0..len` whose row has a key of at most `bound`.
+#[inline(always)]
+fn low_keys(len: usize, bound: u64, row: impl Fn(usize) -> usize, mut found: impl FnMut(usize)) {
+    let is_low = |at: usize| key_of(row(at)) <= bound;
+    vectorized(
+        #[inline(always)]
+        || {
+            for start in (0..len).step_by(CHUNK) {
+                let is_whole = start + CHUNK <= len;
+                if !is_whole || (0..CHUNK).fold(false, |any, at| any | is_low(start + at)) {
+                    (start..len.min(start + CHUNK)).filter(|&at| is_low(at)).for_each(&mut found);
+                }
+            }
+        },
+    );
+}
