@@ -95,3 +95,21 @@ def test_a_field_goes_in_and_xarray_plots_the_map(name, ranks, tmp_path):
     sea = np.isfinite(values[0])
     np.testing.assert_array_equal(result.labels.notnull(), sea)
     assert adjusted_rand_score(north[sea], result.labels.values[sea]) == 1
+
+
+@pytest.mark.parametrize("ranks", [1, 3])
+def test_files_of_one_grid_are_joined_in_time_and_others_are_stacked(ranks, tmp_path):
+    path, _ = cube(
+        tmp_path, "time lat lon", lat=np.arange(5.0), time=pd.date_range("2020", periods=4)
+    )
+    whole = xarray.load_dataset(path)
+    for name, parts in {
+        "years": [whole.isel(time=[0]), whole.isel(time=[1, 2, 3])],
+        "tiles": [whole, whole.assign_coords(lat=whole.lat + 5)],
+    }.items():
+        (tmp_path / name).mkdir()
+        for number, part in enumerate(parts):
+            part.to_netcdf(tmp_path / name / f"{number}.nc")
+    joined = cluster(tmp_path / "years", ranks, **QUICK)
+    np.testing.assert_array_equal(joined.labels, cluster(path, **QUICK).labels)
+    assert cluster(tmp_path / "tiles", ranks, **QUICK).labels.shape == (60,)

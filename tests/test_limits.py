@@ -162,3 +162,22 @@ def test_random_damage_never_crashes(tmp_path, name):
         damaged[: rng.choice([len(whole), rng.integers(len(whole))])].tofile(tmp_path / name)
         done = run(name, *overrides(QUICK), **capped(tmp_path))
         assert done.returncode in (0, 2), done.stderr
+
+
+@pytest.mark.parametrize("part", ["heap", "references"])
+def test_a_flipped_bit_in_text_of_any_length_never_crashes(tmp_path, part):
+    path = save(tmp_path / "x.h5", X[::10], name=[f"cell {row}" for row in range(20)])
+    with h5py.File(path) as file:
+        references = file["name"].id.get_offset()
+    whole, rng, codes = np.fromfile(path, "u1"), np.random.default_rng(4), set()
+    start = whole.tobytes().index(b"GCOL") if part == "heap" else references
+    for _ in range(60):
+        damaged = whole.copy()
+        damaged[start + rng.integers(320)] ^= 1 << rng.integers(8)
+        damaged.tofile(path)
+        codes.add(
+            run(
+                path, *overrides(QUICK | {"input__ids": "name"}), cwd=tmp_path, timeout=20
+            ).returncode
+        )
+    assert 2 in codes and codes <= {0, 2}

@@ -13,6 +13,8 @@ pub enum Attribute {
 
 pub struct Grid {
     pub dimensions: Vec<String>,
+    /// Whether the features are the steps of a time axis.
+    pub features_are_times: bool,
     pub coordinates: Vec<Coordinate>,
     /// The name and attributes of the variable that describes the map's projection.
     pub projection: Option<(String, Vec<(String, Attribute)>)>,
@@ -27,6 +29,7 @@ pub struct Coordinate {
     pub read: Box<dyn Fn(Range<usize>) -> Result<Positions>>,
 }
 
+#[derive(PartialEq)]
 pub enum Positions {
     Integers(Vec<i64>),
     Floats(Vec<f64>),

@@ -15,6 +15,7 @@ mod npy;
 mod parquet;
 mod part;
 mod paths;
+mod periods;
 mod pool;
 mod scratch;
 mod settings;

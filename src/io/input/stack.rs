@@ -6,7 +6,7 @@ use super::scratch::Scratch;
 use super::settings::{InputSettings, Missing};
 use super::side::SideFile;
 use super::tile::{Cells, Tile};
-use super::{categories, columns, files, paths};
+use super::{categories, columns, files, paths, periods};
 use crate::comm::Comm;
 use crate::error::{Result, refuse};
 use crate::io::output::ours;
@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 /// One or more files, read as one matrix.
 pub struct Input {
     parts: Vec<(Range<usize>, Part)>,
-    /// Files that give no rows, or only a side column.
+    /// Files that add no rows: empty parts, later periods, and those of side columns.
     side_files: Vec<PathBuf>,
     pub missing: Missing,
 }
@@ -49,7 +49,11 @@ impl Input {
         let parts = paths.iter().map(|path| files::open_part(comm, scratch, path, &inside));
         let mut parts = parts.collect::<Result<Vec<_>>>()?;
         let empty = parts.extract_if(.., |part| part.rows() == 0).map(|part| part.path);
-        let empty: Vec<PathBuf> = empty.collect();
+        let mut others: Vec<PathBuf> = empty.collect();
+        if periods::are_periods(&parts) {
+            others.extend(parts[1..].iter().map(|part| part.path.clone()));
+            parts = vec![periods::join(parts)?];
+        }
         let Some(first) = parts.first() else {
             refuse!("{} has no rows of data: there is nothing to cluster", paths[0].display())
         };
@@ -66,7 +70,7 @@ impl Input {
             parts.iter_mut().for_each(|part| part.ids = None);
         }
         let parts = categories::encode(comm, parts, settings.fitted_columns.as_deref())?;
-        let mut input = Self { side_files: empty, ..Self::new(parts, settings.missing)? };
+        let mut input = Self { side_files: others, ..Self::new(parts, settings.missing)? };
         elsewhere.into_iter().try_for_each(|(side, file)| input.attach(side, file))?;
         Ok(input)
     }

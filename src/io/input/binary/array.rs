@@ -9,11 +9,15 @@ use super::packing::Packing;
 use super::raw::{PAGE, RawFile};
 use super::transpose::reorder;
 use crate::error::{Context, Result};
+use crate::io::input::limits::MAX_UNPACKED_BYTES;
+use crate::io::input::scratch::Scratch;
 use std::ops::Range;
 use std::rc::Rc;
 
 const SMALLEST_WINDOW: usize = 1 << 18;
 const LARGEST_WINDOW: usize = 1 << 27;
+/// Past this many, a copy is made. Ranks share the rereading, but one on each node makes the copy.
+const MOST_REREADS: usize = 8;
 
 /// Reads a box, given along the stored axes, into `out` in row-major order.
 pub trait Blocks {
@@ -63,6 +67,30 @@ impl Array {
             has_gaps: self.has_gaps,
             ..Self::with_row_axes(name, row_axes, geometry, storage, packing)
         }
+    }
+
+    /// An uncompressed copy, if a turned view needs very many `rereads`, as when each chunk is
+    /// the map of one time step.
+    pub fn unpacked(&self, rereads: usize, scratch: &Scratch) -> Result<Option<Self>> {
+        let Geometry { order, item, .. } = &self.geometry;
+        let stored = self.turned(order, order.len() - 1);
+        if rereads <= MOST_REREADS * stored.rereads
+            || self.geometry.bytes() > MAX_UNPACKED_BYTES as f64
+        {
+            return Ok(None);
+        }
+        let bytes = scratch.make(&self.name, |draft| {
+            let (step, mut buffer) = (SMALLEST_WINDOW.div_ceil(*item), Vec::new());
+            for first in (0..self.items()).step_by(step) {
+                buffer.resize(step.min(self.items() - first) * item, 0);
+                stored.read_into(first, &mut buffer)?;
+                draft.write_at(&buffer, (first * item) as u64)?;
+            }
+            Ok((self.items() * item) as u64)
+        })?;
+        let raw = Storage::Raw(RawFile::within(&self.name, &bytes, 0, &self.geometry, None)?);
+        let copy = Self::new(self.name.clone(), self.geometry.clone(), raw, self.packing.clone());
+        Ok(Some(Self { has_gaps: self.has_gaps, ..copy }))
     }
 
     fn with_row_axes(

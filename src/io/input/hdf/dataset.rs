@@ -2,6 +2,7 @@
 
 use super::chunks::Reader;
 use super::handle::Handle;
+use super::heap::Heap;
 use super::types::{self, Member, Value, VariableText};
 use super::{attributes, storage};
 use crate::error::{Context, Result, refuse};
@@ -11,7 +12,7 @@ use crate::io::input::binary::{
 use crate::io::input::grid::Attribute;
 use crate::io::input::tree::{self, Holds, Object, Place};
 use crate::io::input::writers;
-use hdf5::dataset::FillValue;
+use hdf5::dataset::{FillValue, Layout};
 use hdf5::plist::DatasetCreate;
 use hdf5::{Dataset, Datatype};
 use std::ops::Range;
@@ -22,6 +23,23 @@ const MATLAB_NUMBERS: [&str; 11] = [
     "double", "single", "logical", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32",
     "uint64",
 ];
+
+fn read_texts(
+    dataset: &Dataset,
+    member: Option<&str>,
+    block: &[Range<usize>],
+) -> hdf5::Result<Vec<String>> {
+    let text = VariableText::of(dataset, member)?;
+    // A virtual dataset's references lead into the heaps of other files.
+    if dataset.layout() == Layout::Virtual {
+        return text.read(block);
+    }
+    Heap::of(dataset)?.texts(block.iter().map(Range::len).product(), |reference, out| {
+        let memory =
+            member.map_or(Ok(reference.clone()), |name| types::record(&[(name, reference)]))?;
+        types::read_block(dataset, &memory, block, out)
+    })
+}
 
 pub struct Data {
     pub dataset: Dataset,
@@ -108,8 +126,7 @@ impl Data {
     fn texts(&self, member: Option<&str>) -> Result<Entry> {
         let (handle, member, reading) = (self.handle(), member.map(String::from), self.reading());
         let decode = move |block: &[Range<usize>]| {
-            let cells =
-                handle.with(|dataset| VariableText::of(dataset, member.as_deref())?.read(block));
+            let cells = handle.with(|dataset| read_texts(dataset, member.as_deref(), block));
             cells.or_input(|| format!("{reading}, which may be damaged"))
         };
         let chunk = self.dataset.chunk().map_or(1, |chunk| chunk[0]);

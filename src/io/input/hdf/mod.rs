@@ -4,6 +4,7 @@ mod attributes;
 mod chunks;
 mod dataset;
 mod handle;
+mod heap;
 mod object;
 mod storage;
 mod types;

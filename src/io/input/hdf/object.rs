@@ -50,6 +50,7 @@ impl Object for Group {
         };
         let place = self.place.join(name);
         if let Ok(group) = self.group.group(name) {
+            attributes::check(&group, &place)?;
             return Ok(Some(Node(Rc::new(Self { group, place }))));
         }
         Ok(storage::open_dataset(&self.group, name)?

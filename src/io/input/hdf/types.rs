@@ -3,12 +3,14 @@
 use crate::io::input::binary::{Class, Kind, Number};
 use hdf5::datatype::ByteOrder;
 use hdf5::sync::sync;
-use hdf5::{Dataset, Dataspace, Datatype, H5Type, Hyperslab, SliceOrIndex, h5check};
+use hdf5::types::VarLenUnicode;
+use hdf5::{Attribute, Dataset, Dataspace, Datatype, H5Type, Hyperslab, SliceOrIndex, h5check};
 use hdf5_sys::h5i::hid_t;
 use hdf5_sys::h5p::H5P_DEFAULT;
 use hdf5_sys::h5t::{self, H5T_class_t as TypeClass};
-use std::ffi::{CStr, CString, c_char};
+use std::ffi::{CStr, CString, c_char, c_void};
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 // The bindings lack this call, which HDF5 has had since 1.10.2.
 unsafe extern "C" {
@@ -142,6 +144,67 @@ pub fn record(members: &[(&str, &Datatype)]) -> hdf5::Result<Datatype> {
             offset += member.size();
         }
         Ok(record)
+    })
+}
+
+/// A type of `size` bytes that a value of any length converts to by staying as it is stored.
+pub fn heap_reference(size: usize) -> hdf5::Result<Datatype> {
+    const TAG: &CStr = c"srec-mpi heap reference";
+    /// The library offers each such pair of types first, and this takes only ours.
+    extern "C" fn leave_as_stored(
+        from: hid_t,
+        to: hid_t,
+        call: *mut h5t::H5T_cdata_t,
+        _: usize,
+        _: usize,
+        _: usize,
+        _: *mut c_void,
+        _: *mut c_void,
+        _: hid_t,
+    ) -> i32 {
+        // SAFETY: the library passes a live record, and live types with its offer. The tag is a
+        // string that it allocates.
+        let accepts = unsafe {
+            (*call).command != h5t::H5T_cmd_t::H5T_CONV_INIT
+                || h5t::H5Tget_size(from) == h5t::H5Tget_size(to)
+                    && take_string(h5t::H5Tget_tag(to)).as_bytes() == TAG.to_bytes()
+        };
+        if accepts { 0 } else { -1 }
+    }
+    static IS_REGISTERED: AtomicBool = AtomicBool::new(false);
+    // SAFETY: the identifiers are live, the conversion touches no value, and the library is locked.
+    sync(|| unsafe {
+        let reference = owned(h5t::H5Tcreate(TypeClass::H5T_OPAQUE, size))?;
+        h5check(h5t::H5Tset_tag(reference.id(), TAG.as_ptr()))?;
+        if !IS_REGISTERED.swap(true, Ordering::Relaxed) {
+            let (text, soft) =
+                (Datatype::from_type::<VarLenUnicode>()?, h5t::H5T_pers_t::H5T_PERS_SOFT);
+            h5check(h5t::H5Tregister(
+                soft,
+                TAG.as_ptr(),
+                text.id(),
+                reference.id(),
+                Some(leave_as_stored),
+            ))?;
+        }
+        Ok(reference)
+    })
+}
+
+/// Reads all of `attribute` as `memory`.
+pub fn read_attribute(
+    attribute: &Attribute,
+    memory: &Datatype,
+    out: &mut [u8],
+) -> hdf5::Result<()> {
+    assert_eq!(out.len(), attribute.size() * memory.size());
+    if out.is_empty() {
+        return Ok(());
+    }
+    // SAFETY: `out` has room for every value, and the library is locked.
+    sync(|| unsafe {
+        h5check(hdf5_sys::h5a::H5Aread(attribute.id(), memory.id(), out.as_mut_ptr().cast()))
+            .map(drop)
     })
 }
 

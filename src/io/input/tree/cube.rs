@@ -220,7 +220,10 @@ pub fn grid(root: &Node, array: &Node, dimensions: Vec<String>, shape: &[usize])
     let name = Some(array.text("grid_mapping")).filter(|name| !name.is_empty());
     let projection =
         name.and_then(|name| Some((lasting_attributes(&variable(root, array, &name)?), name)));
+    let mut features = array.dimensions().unwrap_or_default();
+    features.retain(|name| !dimensions.contains(name));
     Grid {
+        features_are_times: features.iter().any(|name| sense(root, array, name) == Sense::Time),
         dimensions,
         coordinates,
         projection: projection.map(|(attributes, name)| (name, attributes)),

@@ -33,10 +33,10 @@ pub fn open(root: &Node, settings: &InputSettings, scratch: &Scratch) -> Result<
     for side in truth.iter_mut().chain(ids).chain(member_labels).filter(|side| !side.is_empty()) {
         *side = cells::in_frame(root, annotations.frame.as_deref(), side);
     }
-    let reader = Reader { root, settings: &settings, annotations };
+    let reader = Reader { root, settings: &settings, annotations, scratch };
     let mut part = match root.find(&names[0])? {
-        Some(group) if names.len() == 1 && is_sparse(&group) => reader.sparse(&group, scratch)?,
-        _ => reader.dense(&names, scratch)?,
+        Some(group) if names.len() == 1 && is_sparse(&group) => reader.sparse(&group)?,
+        _ => reader.dense(&names)?,
     };
     if let (Some(index), None, None) = (&reader.annotations.ids, &settings.ids, &part.ids)
         && part.rows() > 0
@@ -96,10 +96,11 @@ struct Reader<'a> {
     root: &'a Node,
     settings: &'a InputSettings,
     annotations: Annotations,
+    scratch: &'a Scratch,
 }
 
 impl Reader<'_> {
-    fn dense(&self, names: &[String], scratch: &Scratch) -> Result<Part> {
+    fn dense(&self, names: &[String]) -> Result<Part> {
         let (root, name, file) = (self.root, &names[0], &self.root.place().file);
         let rows = if names.len() > 1 {
             self.variables(names)?
@@ -113,7 +114,7 @@ impl Reader<'_> {
             let settings = axes::before_turning(self.settings);
             let table =
                 rows.table.into_part(file, &settings, |_| unreachable!("it has no sides"))?;
-            return axes::turned(table, self.settings, scratch);
+            return axes::turned(table, self.settings, self.scratch);
         }
         let Rows { mut table, first, dimensions, note, .. } = rows;
         if table.names.is_none() {
@@ -166,6 +167,12 @@ impl Reader<'_> {
             (None, None) => (1..shape.len()).last().into_iter().collect(),
         };
         let mut table = Table::of_matrix(&place.file, &whole, Some(&axes))?;
+        if let Some(Entry::Field(first)) = table.entries.first()
+            && let Some(copy) = whole.array.unpacked(first.array.rereads, self.scratch)?
+        {
+            table =
+                Table::of_matrix(&place.file, &Field::whole(copy.into(), whole.kind), Some(&axes))?;
+        }
         let named = |axis: usize| {
             names.as_ref().map_or(format!("axis {axis}"), |names| names[axis].clone())
         };
@@ -193,23 +200,25 @@ impl Reader<'_> {
         if self.settings.feature_axis.is_empty() || rows.table.shape.len() == 1 {
             return Ok(rows);
         }
-        let mut all = self.array(&find::require(self.root, &names[0])?)?;
-        let shape = all.table.shape.clone();
-        all.table = Table { mixed: false, ..Table::of_records(shape) };
+        let mut all = Rows::of(Table::of_records(Vec::new()));
         for name in names {
-            let table = self.array(&find::require(self.root, name)?)?.table;
-            if table.shape != all.table.shape {
+            let mut own = self.array(&find::require(self.root, name)?)?;
+            let (entries, shape) =
+                (std::mem::take(&mut own.table.entries), own.table.shape.clone());
+            if all.first.is_none() {
+                all = Rows { table: Table { mixed: false, ..Table::of_records(shape) }, ..own };
+            } else if shape != all.table.shape {
                 refuse!("{name} and {} differ in their axes; save them on one grid", names[0]);
             }
-            check_width(&self.root.place().file, all.table.entries.len() + table.entries.len())?;
-            for (at, entry) in table.entries.into_iter().enumerate() {
+            check_width(&self.root.place().file, all.table.entries.len() + entries.len())?;
+            for (at, entry) in entries.into_iter().enumerate() {
                 all.table.push(format!("{name}[{at}]"), entry);
             }
         }
         Ok(all)
     }
 
-    fn sparse(&self, group: &Node, scratch: &Scratch) -> Result<Part> {
+    fn sparse(&self, group: &Node) -> Result<Part> {
         let (mut matrix, path) = (Compressed::of(group)?, &*group.place().file);
         if axes::turns_table(self.settings, group.place())? {
             matrix = matrix.transposed();
@@ -230,7 +239,7 @@ impl Reader<'_> {
         let mut roles =
             Heading { path, count, names: names.as_deref() }.assign(None, &|_| false, &choice)?;
         roles.notes.extend(note);
-        let matrix = matrix.open(scratch)?.into_matrix(&roles.features);
+        let matrix = matrix.open(self.scratch)?.into_matrix(&roles.features);
         Part::new(path, vec![rows], roles, matrix)
             .with_sides(self.settings, |_, name| self.side(name, &[rows]))
     }
