@@ -1,8 +1,10 @@
 """What a result says about each cluster, against NumPy and scikit-learn."""
 
+import anndata
 import numpy as np
 import pytest
 from harness import Threads, blobs, cluster, predict, save
+from scipy.sparse import csr_matrix
 from sklearn.metrics import silhouette_samples
 
 DESCRIPTIONS = [
@@ -74,6 +76,16 @@ def test_a_rare_cluster_is_sampled_and_an_empty_one_is_blank(tmp_path):
     assert np.isnan(result["clusters/silhouette"][empty])
     assert (result["clusters/markers"][empty] == -1).all()
     assert (result["clusters/example_rows"][empty] == -1).all()
+
+
+def test_counts_have_raised_markers_among_all_genes(tmp_path):
+    """More genes than the preparation keeps, with the markers last."""
+    rng, y = np.random.default_rng(0), np.repeat([0, 1], [200, 100])
+    rates = np.tile(rng.uniform(0.05, 1, 2500), (2, 1))
+    rates[0, -10:-5] = rates[1, -5:] = 12
+    anndata.AnnData(csr_matrix(rng.poisson(rates[y]), dtype="f4")).write(tmp_path / "cells.h5ad")
+    markers = cluster(tmp_path / "cells.h5ad", k=2)["clusters/markers"]
+    assert np.array_equal(np.sort(markers[:, :5]).ravel(), np.arange(2490, 2500))
 
 
 def test_examples_spread_over_a_long_cluster(tmp_path):

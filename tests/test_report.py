@@ -3,6 +3,7 @@
 import base64
 import csv
 import json
+import shutil
 import struct
 import zlib
 from html.parser import HTMLParser
@@ -10,7 +11,8 @@ from html.parser import HTMLParser
 import h5py
 import numpy as np
 import pytest
-from harness import blobs, cluster, predict, refusal, save, succeed
+from harness import ROOT, Result, blobs, cluster, predict, refusal, save, succeed
+from sklearn.neighbors import KNeighborsClassifier
 
 
 class Page(HTMLParser):
@@ -37,8 +39,14 @@ class Page(HTMLParser):
     def find(self, heading, wanted):
         return [attributes for tag, attributes in self.elements[heading] if tag == wanted]
 
-    def dots(self, radius="3"):
-        return [dot for dot in self.find("Rows by cluster", "circle") if dot["r"] == radius]
+    def dots(self):
+        return self.find("Rows by cluster", "circle")
+
+    def places(self):
+        return np.array([(int(dot["cx"]), int(dot["cy"])) for dot in self.dots()])
+
+    def count(self, heading, tag, kind):
+        return sum(kind in found.get("class", "").split() for found in self.find(heading, tag))
 
     def pixels(self, heading):
         """The report's PNGs hold one unfiltered byte for each pixel."""
@@ -61,7 +69,7 @@ def report(result):
 
 @pytest.fixture
 def data(tmp_path):
-    x, y = blobs([700, 500, 300], columns=5)
+    x, y = blobs([350, 250, 150], columns=5)
     return save(tmp_path / "data.h5", x, y=y)
 
 
@@ -69,25 +77,78 @@ def test_a_run_draws_every_part_and_the_command_draws_the_same(data):
     path = data.with_name("page.html")
     result = cluster(data, ranks=2, input__truth="y", output__report=str(path))
     page = Page(path)
-    assert set(page.text) >= {
-        *("Rows by cluster", "Confidence", "Cluster sizes", "Clusters", "Profiles", "Scores"),
-        *("Confusion matrix", "Evidence for k", "Members' agreement", "Members' weights"),
-        *("Time per phase", "Settings"),
-    }
+    assert list(page.text)[1:] == [
+        *("Rows by cluster", "Clusters", "Profiles", "Confidence", "Scores"),
+        *("Confusion matrix", "Evidence for k", "Time per phase", "Settings"),
+        *("Members' agreement", "Members' weights"),
+    ]
     colors = [dot["fill"] for dot in page.dots()]
-    assert sorted(np.unique(colors, return_counts=True)[1]) == [300, 500, 700]
-    assert page.text["Confusion matrix"][-6:] == ["0", "700", "1", "500", "2", "300"]
+    assert sorted(np.unique(colors, return_counts=True)[1]) == [150, 250, 350]
+    assert page.text["Confusion matrix"][-6:] == ["0", "350", "1", "250", "2", "150"]
+    for name in ("stability", "silhouette"):
+        assert f"{result['clusters/' + name][2]:.2f}" in page.text["Clusters"]
+    assert str(result["clusters/example_rows"][2, 0]) in page.text["Clusters"]
+    assert page.count("", "p", "warning") == 0
     assert f"{result['clusters/mean'][2, 0]:.3g}" in "".join(page.text["Profiles"])
     page.assert_inert()
     assert report(result).text == page.text
 
 
-def test_the_sample_is_bounded_and_its_fringe_is_ringed(tmp_path):
-    x = np.random.default_rng(0).normal(size=(40_000, 6))
+def test_the_map_parts_clusters_that_two_components_cannot(tmp_path):
+    rng, y = np.random.default_rng(0), np.arange(600) % 12
+    x = rng.normal(size=(600, 12)) + 12 * np.eye(12)[y]
+    result = cluster(save(tmp_path / "corners.h5", x), k=12)
+    page = report(result)
+    colors = [dot.get("stroke", dot["fill"]) for dot in page.dots()]
+    kept = KNeighborsClassifier(15).fit(page.places(), colors).score(page.places(), colors)
+    flat = result["preview/points"]
+    assert kept > 0.99 > 0.9 > KNeighborsClassifier(15).fit(flat, y).score(flat, y)
+
+
+def test_the_sample_is_bounded_and_shaky_clusters_are_flagged(tmp_path):
+    x = np.random.default_rng(0).normal(size=(40_000, 2))
     result = cluster(save(tmp_path / "noise.h5", x), k=8, fit_rows=2000)
-    page, in_fringe = report(result), result["region"][result["preview/rows"]].sum()
-    assert 3990 <= len(page.dots()) <= 4000
-    assert len(page.dots(radius="5")) == in_fringe > 0
+    with h5py.File(result.path, "r+") as file:
+        file["clusters/stability"][...] = [1, 1, 0.5, 1, 1, 0.79, 0.81, 1]
+    page, near = report(result), result["sample/rows"][result["sample/far"] == 0]
+    assert 3400 < len(page.dots()) == len(near) <= 5500
+    assert sum(dot["fill"] == "none" for dot in page.dots()) == result["region"][near].sum() > 0
+    assert page.count("", "p", "warning") == 1 and "clusters 2, 5;" in page.text[""][-1]
+    assert page.count("Clusters", "td", "shaky") == 2
+
+
+def test_files_and_far_rows_are_named(tmp_path):
+    x, _ = blobs([300, 200])
+    fitted = cluster(save(tmp_path / "fit.h5", x), k=2)
+    x[450:460] += 4 * (x[300:].mean(0) - x[:300].mean(0))
+    save(tmp_path / "new-a.h5", x[:400]), save(tmp_path / "new-b.h5", x[400:])
+    page = report(predict(fitted, tmp_path / "new-*.h5"))
+    assert page.text["Sizes by file"][-6:] == ["new-a.h5", "300", "100", "new-b.h5", "0", "100"]
+    assert "new-b.h5:50" in page.text["Far rows"]
+    assert page.count("Rows by cluster", "path", "far") == 10
+    assert page.count("", "p", "warning") == 1
+
+
+def test_what_the_run_chose_is_a_note_and_examples_go_by_id(tmp_path):
+    x, _ = blobs([100, 80], columns=4)
+    rows = ([f"cell{row}", *values] for row, values in enumerate(x * [1, 1, 1, 1e5]))
+    with open(data := tmp_path / "cells.csv", "w", newline="") as file:
+        csv.writer(file).writerows([["id", *"abcd"], *rows])
+    result = cluster(data, k=2)
+    page = report(result)
+    assert page.count("", "p", "note") == len(result.summary["notes"]) > 0
+    assert page.count("", "p", "warning") == 0
+    assert f"cell{result['clusters/example_rows'][1, 0]}" in page.text["Clusters"]
+
+
+@pytest.mark.parametrize("name", ["narrow", "wide"])
+def test_a_version_1_result_is_drawn_whole(tmp_path, name):
+    shutil.copy(ROOT / f"tests/fixtures/v1-{name}-result.h5", path := tmp_path / "old.h5")
+    page = report(old := Result(path, {}, ""))
+    assert set(page.text) >= {"Clusters", "Profiles", "Confidence", "Settings", "Members' weights"}
+    assert len(page.dots()) == len(old["preview/rows"])
+    assert {f"{size:,}" for size in old["clusters/size"]} <= set(page.text["Clusters"])
+    assert any(text.startswith("▲") for text in page.text["Clusters"])
 
 
 def test_a_remote_row_does_not_shrink_the_plot(tmp_path):
@@ -95,7 +156,7 @@ def test_a_remote_row_does_not_shrink_the_plot(tmp_path):
     x[7] = 1e12
     page = report(cluster(save(tmp_path / "remote.h5", x), k=2))
     assert len(page.dots()) == 599
-    assert np.ptp([(int(dot["cx"]), int(dot["cy"])) for dot in page.dots()], axis=0).max() > 500
+    assert np.ptp(page.places(), axis=0).max() > 500
     assert "outside the frame: 1." in page.text["Rows by cluster"][0]
 
 
@@ -110,7 +171,9 @@ def test_parts_with_nothing_to_show_are_left_out(data):
     assert "NaN" not in str(predicted.text) + str(predicted.elements)
 
 
-@pytest.mark.parametrize("x", [np.arange(50.0)[:, None], np.ones((5, 3)), np.ones((1, 2))])
+@pytest.mark.parametrize(
+    "x", [np.arange(50.0)[:, None], np.ones((5, 3)), np.ones((50, 3)), np.ones((1, 2))]
+)
 def test_rows_with_no_second_dimension_are_drawn(tmp_path, x):
     page = report(cluster(save(tmp_path / "flat.h5", x), k=1))
     assert len(page.dots()) == len(x)
@@ -118,14 +181,17 @@ def test_rows_with_no_second_dimension_are_drawn(tmp_path, x):
 
 def test_a_cube_gets_a_map_of_its_middle_plane(tmp_path):
     classes = np.random.default_rng(0).integers(3, size=(3, 20, 1300))
-    cube = 20.0 * classes[..., None] + np.random.default_rng(1).normal(size=(*classes.shape, 4))
+    cube = 20.0 * classes[..., None] + np.random.default_rng(1).normal(size=(*classes.shape, 2))
     cube[1, 0, 3] = np.nan
     result = cluster(save(tmp_path / "cube.h5", cube), k=3, fit_rows=2000, input__missing="skip")
     page, shown = report(result), np.s_[1, ::3, ::3]
     expected = np.where(result.labels < 0, 252, 2 * result.labels + result["region"])
     assert np.array_equal(page.pixels("Label map"), expected[shown])
     assert page.pixels("Confidence map").shape == (7, 434)
-    assert "Rows by cluster" not in page.text
+    assert (
+        str([*map(int, np.unravel_index(result["clusters/example_rows"][0, 0], classes.shape))])
+        in page.text["Clusters"]
+    )
 
 
 @pytest.mark.parametrize("columns", [2, 40])
@@ -158,8 +224,11 @@ def test_the_largest_tables_stay_under_three_megabytes(tmp_path):
     }
     with h5py.File(result.path, "r+") as file:
         file.attrs["summary"] = json.dumps(result.summary)
-        del file["clusters/mean"]
-        file["clusters/mean"] = rng.uniform(size=(k, columns))
+        del file["clusters"]
+        for name, width in {"mean": columns, "effect": columns, "marker_effects": 10}.items():
+            file[f"clusters/{name}"] = rng.uniform(-3, 3, (k, width))
+        file["clusters/markers"] = rng.integers(columns, size=(k, 10))
+        file["clusters/example_rows"] = rng.integers(5000, size=(k, 10))
     page = report(result)
     assert page.pixels("Confusion matrix").shape == (k, k)
     assert page.size < 3e6

@@ -2,19 +2,16 @@
 
 use super::describe::points;
 use super::sample::{Kept, Sample, affordable_rows, key_bound};
-use crate::comm::{Comm, Spread};
 use crate::error::Result;
 use crate::io::output::Store;
-use crate::linalg::Padded;
-use crate::preprocess::principal_axes;
-use crate::rng::Seed;
+use crate::report::principal_plane;
 
 /// Rows that are kept, in two dimensions, for users' own plots.
 const PREVIEW_ROWS: usize = 4000;
 /// The map of a larger input has this many rows from all over it. The time to draw it follows.
-const MAP_ROWS: usize = 2500;
+const MAP_ROWS: usize = 3500;
 /// The clusters share out this many more, so that the small ones show.
-const MAP_CLUSTER_ROWS: usize = 1500;
+const MAP_CLUSTER_ROWS: usize = 2000;
 const LEAST_MAP_CLUSTER_ROWS: usize = 3;
 
 /// The key below which the first level's sample must keep every one of an input's `rows`.
@@ -36,15 +33,14 @@ pub fn write_pictured(store: &Store, sample: &Sample, rows: usize, width: usize)
     let (preview, numbers) = in_file_order(even);
     let mut flat = points(preview);
     if flat.ncols() > 2 {
-        let alone = Comm::solo();
-        let axes = principal_axes(&alone, Spread::new(&alone, flat.clone()), 2, Seed(0));
-        flat = Padded::new(&axes).multiply(&flat);
+        flat = principal_plane(&flat);
     }
     store.put("preview/rows", &numbers)?;
     store.put("preview/points", &flat)?;
 
-    let bound = if bound == u64::MAX { bound } else { key_bound(MAP_ROWS, rows) };
-    let each = (MAP_CLUSTER_ROWS / sample.clusters().len()).max(LEAST_MAP_CLUSTER_ROWS);
+    let bound = if bound == u64::MAX { bound } else { bound.min(key_bound(MAP_ROWS, rows)) };
+    let each = (affordable_rows(MAP_CLUSTER_ROWS, width) / sample.clusters().len())
+        .max(LEAST_MAP_CLUSTER_ROWS);
     let near = sample.clusters().iter().flat_map(|group| {
         let placed = group.even().iter().enumerate();
         placed.take_while(|(at, kept)| *at < each || kept.key() <= bound).map(|pair| pair.1)

@@ -16,10 +16,10 @@ use serde::{Deserialize, Serialize};
 const ROWS_PER_CLUSTER: usize = 100;
 /// The rows that a level's clusters share out: at the least, and at the most.
 const LEVEL_ROWS: (usize, usize) = (3000, 20_000);
-/// The prepared values in any one part of the sample. Very wide rows make it smaller.
+/// The prepared values in the rows for a picture or for silhouettes. Very wide rows make them fewer.
 const POINT_VALUES: usize = 1 << 20;
-/// The input values that all levels keep for the markers, at 8 bytes each.
-const MARKER_VALUES: usize = 1 << 23;
+/// The prepared values that all levels' clusters keep, and likewise the input values for the markers.
+const KEPT_VALUES: usize = 1 << 23;
 /// More of a cluster's rows than this would hardly change its markers.
 const MARKER_ROWS: usize = 500;
 /// A cluster that is mostly fringe still keeps this many core rows, to choose examples from.
@@ -68,7 +68,13 @@ pub struct Transformer<'a>(Preparer<'a>);
 impl<'a> Transformer<'a> {
     /// The steps of `preparation` that leave each input column in its place.
     pub fn steps(preparation: &Preparation) -> Preparation {
-        Preparation { projection: None, ..preparation.clone() }
+        let mut kept = Preparation { projection: None, ..preparation.clone() };
+        // A good marker need not be among the genes that vary most.
+        if let Some(counts) = &mut kept.steps.counts {
+            counts.genes = (0..counts.columns).collect();
+            (kept.centre, kept.scale) = (vec![0.0; counts.columns], vec![1.0; counts.columns]);
+        }
+        kept
     }
 
     pub fn new(steps: &'a Preparation, source: &'a dyn Source) -> Self {
@@ -161,8 +167,8 @@ impl Sample {
     /// For one of `levels`, with prepared rows of `width`. It keeps every row with a key `below`.
     pub fn new(k: usize, width: usize, levels: usize, below: u64) -> Self {
         let rows = (ROWS_PER_CLUSTER * k).clamp(LEVEL_ROWS.0, LEVEL_ROWS.1);
-        let first = (affordable_rows(rows, width) / k).max(2);
-        let values = (MARKER_VALUES / levels / k).max(1);
+        let first = (rows.min(KEPT_VALUES / levels / width) / k).max(2);
+        let values = (KEPT_VALUES / levels / k).max(1);
         let of_cluster = Rule { first, below, cores: CORE_ROWS, values };
         let of_far = Rule { first: FAR_ROWS, below, cores: 0, values: 0 };
         Self {

@@ -30,6 +30,8 @@ pub struct Tally<'a> {
     far: usize,
     class_names: BTreeMap<i64, String>,
     transformer: Transformer<'a>,
+    /// A gene that a cluster lacks is not what its readers call a marker.
+    has_counts: bool,
     /// The row after each file's last.
     file_ends: Vec<usize>,
 }
@@ -102,6 +104,7 @@ impl<'a> Tally<'a> {
             far: 0,
             class_names: BTreeMap::new(),
             transformer: Transformer::new(steps, input),
+            has_counts: steps.steps.counts.is_some(),
             file_ends,
         }
     }
@@ -188,7 +191,7 @@ impl<'a> Tally<'a> {
                         .map(|_| tally.doubt.iter().zip(&sizes).map(stability).collect()),
                     far: tally.far,
                     by_file,
-                    description: Description::of(&sample, &tally.sizes, columns, false),
+                    description: Description::of(&sample, &tally.sizes, columns, self.has_counts),
                     sample,
                 }
             }));

@@ -1,13 +1,15 @@
 //! Bar charts and the scatter plot, as inline SVG.
 
 use super::colors::{self, INK};
-use maud::{Markup, PreEscaped};
+use crate::rng::{Permutation, Seed};
+use maud::{Markup, PreEscaped, html};
 use plotters::coord::Shift;
 use plotters::prelude::*;
-use plotters::style::text_anchor::{HPos, Pos, VPos};
 
 const FONT: (&str, u32) = ("sans-serif", 15);
-pub const SCATTER_SIZE: (u32, u32) = (1080, 640);
+pub const SCATTER_SIZE: (u32, u32) = (1080, 720);
+/// More clusters than this are numbered in small type.
+const MAX_LARGE_NUMBERS: usize = 40;
 
 type Drawn = Result<(), DrawingAreaErrorKind<std::io::Error>>;
 
@@ -69,31 +71,55 @@ pub fn bars(across: &str, up: &str, bars: impl IntoIterator<Item = Bar>) -> Mark
     })
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mark {
+    Core,
+    Fringe,
+    Far,
+}
+
 pub struct Dot {
     pub at: (f64, f64),
     pub cluster: usize,
-    pub in_fringe: bool,
+    pub mark: Mark,
 }
 
-/// `dots` lie within (0, 0) to [`SCATTER_SIZE`]. Each of `named` shows its cluster's number.
+/// `dots` lie within (0, 0) to [`SCATTER_SIZE`]. Each of `named` shows its cluster's number, unless
+/// that would cover an earlier one.
 pub fn scatter(dots: &[Dot], named: &[&Dot]) -> Markup {
     let (width, height) = SCATTER_SIZE;
-    svg(SCATTER_SIZE, |area| {
-        let mut chart = ChartBuilder::on(&area)
-            .build_cartesian_2d(0.0..f64::from(width), 0.0..f64::from(height))?;
-        let color = |dot: &Dot| colors::of_cluster(dot.cluster);
-        chart.draw_series(
-            dots.iter().map(|dot| Circle::new(dot.at, 3, color(dot).mix(0.8).filled())),
-        )?;
-        let fringe = dots.iter().filter(|dot| dot.in_fringe);
-        chart.draw_series(fringe.map(|dot| Circle::new(dot.at, 5, INK.stroke_width(2))))?;
-        let centred = TextStyle::from(FONT).pos(Pos::new(HPos::Center, VPos::Center));
-        chart.draw_series(named.iter().map(|dot| {
-            EmptyElement::at(dot.at)
-                + Circle::new((0, 0), 11, WHITE.filled())
-                + Circle::new((0, 0), 11, color(dot).stroke_width(3))
-                + Text::new(dot.cluster.to_string(), (0, 0), centred.clone())
-        }))?;
-        Ok(())
-    })
+    let place = |dot: &Dot| (dot.at.0.round() as i32, height as i32 - dot.at.1.round() as i32);
+    let are_many = named.len() > MAX_LARGE_NUMBERS;
+    let letter = if are_many { 6 } else { 10 };
+    let mut numbered: Vec<&Dot> = Vec::new();
+    for dot in named {
+        let is_clear = |other: &&Dot| {
+            let (here, there) = (place(dot), place(other));
+            let letters = format!("{}{}", dot.cluster, other.cluster).len() as i32;
+            2 * (here.0 - there.0).abs() > letter * (letters + 1)
+                || 2 * (here.1 - there.1).abs() > 3 * letter
+        };
+        if numbered.iter().all(is_clear) {
+            numbered.push(dot);
+        }
+    }
+    // A file sorted by cluster would otherwise bury its first clusters under its last.
+    let order = Permutation::new(dots.len(), Seed(0));
+    html! {
+        svg.scatter.many[are_many] viewBox={ "0 0 " (width) " " (height) } role="img" aria-label="A map of sampled rows" {
+            @for dot in (0..dots.len()).map(|at| &dots[order.item_at(at)]) {
+                @let ((x, y), color) = (place(dot), colors::hex(colors::of_cluster(dot.cluster)));
+                @match dot.mark {
+                    Mark::Core => circle cx=(x) cy=(y) r="3" fill=(color) {},
+                    Mark::Fringe => circle cx=(x) cy=(y) r="2.5" fill="none" stroke=(color) {},
+                    Mark::Far => {},
+                }
+            }
+            @for (x, y) in dots.iter().filter(|dot| dot.mark == Mark::Far).map(place) {
+                path.far d={ "M" (x) " " (y) "m-4-4l8 8m0-8l-8 8" } {}
+            }
+            // Just above the dot, since a number would hide a tight cluster.
+            @for dot in numbered { @let (x, y) = place(dot); text x=(x) y=((y - letter - 3).max(letter)) { (dot.cluster) } }
+        }
+    }
 }

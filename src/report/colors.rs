@@ -41,6 +41,10 @@ pub fn step_of(value: f64) -> u8 {
     STEPS.saturating_add_signed((value.clamp(-1.0, 1.0) * f64::from(STEPS)).round() as i8)
 }
 
-pub fn background(RGBColor(red, green, blue): RGBColor) -> String {
-    format!("background:#{red:02x}{green:02x}{blue:02x}")
+pub fn hex(RGBColor(red, green, blue): RGBColor) -> String {
+    format!("#{red:02x}{green:02x}{blue:02x}")
+}
+
+pub fn background(color: RGBColor) -> String {
+    format!("background:{}", hex(color))
 }

@@ -24,27 +24,47 @@ pub fn png_url(pixels: &Array2<u8>, palette: &[RGBColor]) -> String {
     format!("data:image/png;base64,{}", base64::engine::general_purpose::STANDARD.encode(bytes))
 }
 
-/// `shades` is clusters × columns, from −1 to 1. `text` gives a cell's number.
+/// What a heat map's rows are.
+pub struct Side {
+    pub title: &'static str,
+    pub names: Vec<String>,
+}
+
+impl Side {
+    pub fn of_clusters(clusters: &[usize]) -> Self {
+        Self { title: "cluster", names: clusters.iter().map(usize::to_string).collect() }
+    }
+}
+
+pub fn shows_numbers(shades: &Array2<f64>) -> bool {
+    shades.nrows() <= MAX_TABLE_ROWS && shades.ncols() <= MAX_TABLE_COLUMNS
+}
+
+/// `shades` is rows × columns, from −1 to 1. `text` gives a cell's number.
 pub fn heatmap(
     shades: &Array2<f64>,
+    rows: &Side,
     columns: &[String],
     text: impl Fn(usize, usize) -> String,
 ) -> Markup {
-    let (clusters, scale) = (shades.nrows(), colors::scale());
-    if clusters > MAX_TABLE_ROWS || columns.len() > MAX_TABLE_COLUMNS {
-        return image(&png_url(&shades.mapv(colors::step_of), &scale), clusters, columns);
+    let scale = colors::scale();
+    if shades.is_empty() {
+        return html! {};
+    }
+    if !shows_numbers(shades) {
+        return image(&png_url(&shades.mapv(colors::step_of), &scale), rows, columns);
     }
     let upright = columns.iter().any(|name| name.chars().count() * columns.len() > 100);
     html! {
         div.scroll { table.heat {
-            tr { th { "cluster" } @for name in columns { th { span.upright[upright] { (name) } } } }
-            @for (cluster, row) in shades.outer_iter().enumerate() {
+            tr { th { (rows.title) } @for name in columns { th { span.upright[upright] { (name) } } } }
+            @for (at, row) in shades.outer_iter().enumerate() {
                 tr {
-                    th { (cluster) }
+                    th { (rows.names[at]) }
                     @for (column, &shade) in row.iter().enumerate() {
                         @let color = scale[usize::from(colors::step_of(shade))];
                         td.dark[shade.abs() > 0.7] style=(colors::background(color)) {
-                            (text(cluster, column))
+                            (text(at, column))
                         }
                     }
                 }
@@ -53,23 +73,26 @@ pub fn heatmap(
     }
 }
 
-fn image(url: &str, clusters: usize, columns: &[String]) -> Markup {
+fn image(url: &str, rows: &Side, columns: &[String]) -> Markup {
     // Each named item, with the share of the axis that it names from there on.
     let named = |count: usize| {
         let step = [1, 2, 5, 10, 20].into_iter().find(|step| count <= step * MAX_NAMES);
         let step = step.unwrap_or(count.div_ceil(MAX_NAMES));
         (0..count).step_by(step).map(move |at| (at, 100.0 * (at as f64 + 0.5) / count as f64))
     };
+    let letters = rows.names.iter().map(|name| name.chars().count()).max().unwrap_or(0);
     html! {
-        div.raster style={ "height:" ((24 * clusters).min(800)) "px" } {
-            img src=(url) alt="A heat map with one row for each cluster";
-            @for (cluster, place) in named(clusters) {
-                span.row style=(format!("top:{place:.2}%")) { (cluster) }
+        div.picture style={ "margin-left:" (letters + 2) "ch" } {
+            div.raster style={ "height:" ((24 * rows.names.len()).min(800)) "px" } {
+                img src=(url) alt={ "A heat map with one row for each " (rows.title) };
+                @for (row, place) in named(rows.names.len()) {
+                    span.row style=(format!("top:{place:.2}%")) { (rows.names[row]) }
+                }
             }
-        }
-        div.names {
-            @for (column, place) in named(columns.len()) {
-                span.upright style=(format!("left:{place:.2}%")) { (columns[column]) }
+            div.names {
+                @for (column, place) in named(columns.len()) {
+                    span.upright style=(format!("left:{place:.2}%")) { (columns[column]) }
+                }
             }
         }
     }

@@ -3,18 +3,34 @@
 mod charts;
 mod clusters;
 mod colors;
+mod far;
+mod files;
 mod heatmap;
+mod map;
+mod notes;
 mod panel;
+mod plane;
+mod profiles;
 mod rows;
 mod run;
+mod scores;
+mod tables;
+mod tree;
+mod tsne;
+mod words;
+
+pub use plane::principal_plane;
 
 use crate::error::{Context, Result, refuse};
 use crate::io::output::{Draft, Store};
 use crate::summary::Summary;
-use indicatif::HumanCount;
+use map::Mapped;
 use maud::{Markup, PreEscaped, html};
+use profiles::Profiles;
 use std::io::Read;
 use std::path::Path;
+use tables::Tables;
+use words::{RowNames, count};
 
 /// Every report starts so, which is how an earlier one is told from a user's own page.
 const OPENING: &str = "<!DOCTYPE html><!-- srec-mpi report -->";
@@ -55,6 +71,9 @@ fn page(store: &Store) -> Result<Markup> {
     if summary.inputs.len() > 1 {
         title += &format!(" and {} more", summary.inputs.len() - 1);
     }
+    let (tables, mapped) = (Tables::read(store, &summary)?, Mapped::read(store)?);
+    let (profiles, names) = (Profiles::new(&tables, &summary), RowNames::new(store, &summary)?);
+    let [cube_maps, confidence] = rows::panels(store)?;
     Ok(html! {
         (PreEscaped(OPENING))
         html lang="en" {
@@ -68,11 +87,18 @@ fn page(store: &Store) -> Result<Markup> {
             }
             body {
                 h1 { "Clusters of " (title) }
-                (headline(&summary))
-                @for note in &summary.notes { p.note { (note) } }
+                (headline(&summary, &tables))
+                (notes::notes(&summary, &tables))
                 main {
-                    (rows::panels(store, &summary)?)
-                    (clusters::panels(store, &summary)?)
+                    (cube_maps)
+                    (mapped.panel(&summary)?)
+                    (clusters::listing(&summary, &tables, profiles.as_ref(), &names)?)
+                    @if let Some(profiles) = &profiles { (profiles.panel(&summary)) }
+                    (files::sizes_by_file(store, &summary, &tables.filled)?)
+                    (tree::tree(store)?)
+                    (far::far_rows(&summary, &tables, &mapped, &names)?)
+                    (confidence)
+                    (scores::panels(&summary, &tables))
                     (run::panels(&summary))
                 }
             }
@@ -80,19 +106,23 @@ fn page(store: &Store) -> Result<Markup> {
     })
 }
 
-fn headline(summary: &Summary) -> Markup {
+fn headline(summary: &Summary, tables: &Tables) -> Markup {
     let level = &summary.first;
-    let count = |rows: usize| HumanCount(rows as u64).to_string();
+    let workers = match (summary.ranks, summary.on_threads) {
+        (1, _) => "thread",
+        (_, true) => "threads",
+        (_, false) => "MPI ranks",
+    };
     let facts = [
         ("rows", Some(count(summary.rows))),
         ("columns", Some(count(summary.columns))),
-        ("clusters", Some(count(level.k))),
+        ("clusters", Some(count(tables.filled.len()))),
         ("fringe rows", level.fringe_rows.map(count)),
         ("skipped rows", (summary.skipped_rows > 0).then(|| count(summary.skipped_rows))),
-        ("rows far from the fit", summary.far_rows.map(count)),
+        ("far rows", summary.far_rows.map(count)),
         ("NMI", level.scores.as_ref().map(|scores| format!("{:.3}", scores.nmi))),
         ("seconds", Some(format!("{:.2}", summary.seconds))),
-        (if summary.on_threads { "threads" } else { "MPI ranks" }, Some(count(summary.ranks))),
+        (workers, Some(count(summary.ranks))),
     ];
     html! {
         ul.facts {

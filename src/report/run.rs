@@ -12,11 +12,14 @@ pub fn panels(summary: &Summary) -> Markup {
     html! {
         @if let Some(fit) = &summary.fit {
             @if !fit.k_candidates.is_empty() { (evidence(fit, summary.first.k)) }
-            (members(fit, "Members' agreement", "Each member's mean NMI with the others.", "NMI", |member| member.agreement))
-            (members(fit, "Members' weights", "Each member's weight in the consensus.", "weight", |member| member.weight))
         }
         (phases(summary))
         (settings(summary))
+        @if let Some(fit) = &summary.fit {
+            div.apart {}
+            (members(fit, "Members' agreement", "Each member's mean NMI with the others.", "NMI", |member| member.agreement))
+            (members(fit, "Members' weights", "Each member's weight in the consensus.", "weight", |member| member.weight))
+        }
     }
 }
 

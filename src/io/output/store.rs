@@ -135,8 +135,8 @@ impl Store {
         first: usize,
         values: &[T],
     ) -> Result<()> {
-        let create = |_| self.file.new_dataset::<T>().shape([len]).create(name);
-        let all = self.file.dataset(name).or_else(create);
+        let create = || self.file.new_dataset::<T>().shape([len]).create(name);
+        let all = if self.has(name) { self.file.dataset(name) } else { create() };
         self.wrote(all.and_then(|all| all.write_slice(values, first..first + values.len())))
     }
 
@@ -191,6 +191,12 @@ impl Store {
             .map_err(|error| self.damaged(format!("/{name}: {error}")))?
             .into_raw_vec_and_offset()
             .0)
+    }
+
+    /// One value of a flat dataset of integers or of text, as text.
+    pub fn get_text(&self, name: &str, at: usize) -> Result<String> {
+        let number = self.get_part::<i64>(name, at..at + 1).map(|found| found[0].to_string());
+        number.or_else(|_| Ok(self.get_part::<VarLenUnicode>(name, at..at + 1)?[0].to_string()))
     }
 
     pub fn get_json<T: DeserializeOwned>(&self, place: &str, name: &str) -> Result<T> {
