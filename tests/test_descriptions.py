@@ -67,6 +67,7 @@ def test_a_rare_cluster_is_sampled_and_an_empty_one_is_blank(tmp_path):
     x, y = blobs([300_000, 30, 100_000, 0])
     x[5] = 1e12
     result = predict(fitted, save(tmp_path / "new.h5", x), ranks=2)
+    assert "HDF5-DIAG" not in result.stderr
     rare, empty = result.labels[y == 1][0], result["clusters/size"].argmin()
     for name in ("clusters/silhouette_rows", "sample/rows"):
         assert (y[result[name]] == 1).sum() == 30

@@ -8,6 +8,7 @@ use signal_hook::iterator::Signals;
 /// Call it before any thread starts.
 pub fn set_up() {
     open_hdf5_without_locks();
+    crate::io::keep_hdf5_silent();
     // SAFETY: no thread of ours has started yet.
     unsafe { crate::linalg::end_blas_threads() };
     keep_freed_buffers();

@@ -5,7 +5,7 @@ pub mod input;
 pub mod output;
 pub mod source;
 
-pub use hdf5_turn::hdf5_turn;
+pub use hdf5_turn::{hdf5_turn, keep_hdf5_silent};
 
 use std::path::Path;
 
