@@ -80,6 +80,10 @@ impl Contingency {
         [self.cells().iter().map(|cell| term(cell.2 as f64)).sum(), clusters, classes]
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     fn rows(&self) -> u64 {
         self.0.values().sum()
     }

@@ -19,9 +19,14 @@ pub fn count_clusters(comm: &Comm, labels: &[u32]) -> usize {
 
 /// Collective. Renumbers the clusters in use by falling size. Returns their old numbers.
 pub fn number_by_size(comm: &Comm, labels: &mut [u32]) -> Vec<usize> {
-    let mut sizes = vec![0_usize; count_clusters(comm, labels)];
+    let mut sizes = vec![0_u64; count_clusters(comm, labels)];
     labels.iter().for_each(|&label| sizes[label as usize] += 1);
     comm.sum(&mut sizes);
+    number_by(&sizes, labels)
+}
+
+/// Renumbers the clusters by their falling `sizes`, without the empty. Returns their old numbers.
+pub fn number_by(sizes: &[u64], labels: &mut [u32]) -> Vec<usize> {
     let mut order: Vec<usize> = (0..sizes.len()).filter(|&cluster| sizes[cluster] > 0).collect();
     order.sort_by_key(|&cluster| std::cmp::Reverse(sizes[cluster]));
     let mut number = vec![0; sizes.len()];

@@ -139,6 +139,8 @@ pub fn read_keys(
 pub struct FitRows {
     pub rows: Spread<f32>,
     pub origin: Spread<usize>,
+    /// How many drawn rows each local row stands for: itself, and its copies that were left out.
+    pub stands_for: Vec<u32>,
     pub distinct: usize,
 }
 
@@ -156,7 +158,7 @@ impl FitRows {
         let equal_rows = || keyed.chunk_by(|a, b| a[0] == b[0]);
         let distinct = comm.total(equal_rows().count());
         if distinct == rows.total {
-            return Self { rows, origin, distinct };
+            return Self { stands_for: vec![1; rows.local.nrows()], rows, origin, distinct };
         }
 
         let mut counts =
@@ -164,18 +166,27 @@ impl FitRows {
         let most =
             if 2 * counts.len() > distinct { 4 * median(&mut counts).unwrap_or(1) } else { 4 };
         let ends = comm.all_gather(&[rows.range().end as u64]);
-        let copies = equal_rows()
-            .flat_map(|equal| equal.iter().zip(0..).skip(1).map(|(key, n)| [key[1], n]));
-        let mut copy = vec![0; rows.local.nrows()];
-        for [at, number] in
-            comm.route(copies.collect(), |c| ends.partition_point(|&end| end <= c[0]))
+        // Each repeated row's place, its number among its equals, and how many those are.
+        let repeated = equal_rows().filter(|equal| equal.len() > 1).flat_map(|equal| {
+            equal.iter().zip(0..).map(|(key, number)| [key[1], number, equal.len() as u64])
+        });
+        let (mut copy, mut counts) = (vec![0; rows.local.nrows()], vec![1; rows.local.nrows()]);
+        for [at, number, all] in
+            comm.route(repeated.collect(), |c| ends.partition_point(|&end| end <= c[0]))
         {
-            copy[at as usize - rows.start] = number as usize;
+            let row = at as usize - rows.start;
+            copy[row] = number as usize;
+            if number == 0 {
+                counts[row] += all.saturating_sub(most as u64) as u32;
+            }
         }
         let (first, later) = (|row| copy[row] == 0, |row| (1..most).contains(&copy[row]));
+        let counts = rows.with(matrix(counts, 1));
+        let counts = counts.filter(comm, first).chain(comm, &counts.filter(comm, later));
         Self {
             rows: rows.filter(comm, first).chain(comm, &rows.filter(comm, later)),
             origin: origin.filter(comm, first).chain(comm, &origin.filter(comm, later)),
+            stands_for: counts.local.into_raw_vec_and_offset().0,
             distinct,
         }
     }
@@ -187,11 +198,17 @@ impl FitRows {
         Self {
             rows: self.rows.filter(comm, &keep),
             origin: self.origin.filter(comm, &keep),
+            stands_for: (0..)
+                .zip(&self.stands_for)
+                .filter(|row| keep(row.0))
+                .map(|row| *row.1)
+                .collect(),
             distinct,
         }
     }
 
-    /// Collective over `world`. All the rows again, dealt over the ranks of each `group`.
+    /// Collective over `world`. All the rows again, dealt over the ranks of each `group`. Members
+    /// count each row once.
     pub fn deal(&self, world: &Comm, group: &Comm) -> Self {
         let own = group.share(self.rows.total);
         let rows = Spread {
@@ -199,7 +216,8 @@ impl FitRows {
             start: own.start,
             total: self.rows.total,
         };
-        Self { origin: rows.with(self.origin.fetch(world, own)), rows, distinct: self.distinct }
+        let (stands_for, origin) = (vec![1; own.len()], rows.with(self.origin.fetch(world, own)));
+        Self { rows, origin, stands_for, distinct: self.distinct }
     }
 
     /// RSP block `index` of `blocks`, among the distinct rows. Indices wrap around.

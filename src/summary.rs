@@ -72,7 +72,7 @@ pub struct FitSummary {
     /// Remote fit rows that were set aside.
     pub stray_rows: usize,
     pub members: Vec<MemberReport>,
-    /// For `k = "auto"`, best first.
+    /// For `k = "auto"`: the chosen level, then others that are worth a look.
     pub k_candidates: Vec<Candidate>,
     /// The share of fit rows that the model's vote gives the cut's own cluster.
     pub vote_agreement: Option<f64>,
@@ -97,6 +97,22 @@ impl Summary {
 }
 
 impl FitSummary {
+    /// What `k = "auto"` found, in words.
+    pub fn choice_of_k(&self) -> Option<String> {
+        let (chosen, others) = self.k_candidates.split_first()?;
+        let found = match chosen.k {
+            1 => "the data have no clusters: no gap or thin place parts the rows".into(),
+            k => format!("{k} clusters stand out"),
+        };
+        let other = |other: &Candidate| {
+            format!("{} ({})", other.k, if other.k < chosen.k { "coarser" } else { "finer" })
+        };
+        Some(match Vec::from_iter(others.iter().take(3).map(other)).join(" and ") {
+            none if none.is_empty() => found,
+            others => format!("{found}; also worth a look: k = {others}"),
+        })
+    }
+
     /// What the user should know before trusting the result.
     pub fn warnings(&self) -> Vec<String> {
         let mut notes = self.preparation_notes.clone();
@@ -151,21 +167,13 @@ impl fmt::Display for Summary {
                 word("preset"),
                 fit.fit_rows
             )?;
-            if fit.pieces > 1 || fit.stray_rows > 0 {
-                writeln!(
-                    out,
-                    "pieces    {} pieces with space between them, {} stray rows",
-                    fit.pieces, fit.stray_rows
-                )?;
+            if fit.pieces > 1 {
+                writeln!(out, "gaps      clear space parts the rows into {} groups", fit.pieces)?;
             }
-            if !fit.k_candidates.is_empty() {
-                let best = fit
-                    .k_candidates
-                    .iter()
-                    .take(4)
-                    .map(|c| format!("k = {} ({:.2})", c.k, c.score));
-                writeln!(out, "evidence  {}", best.collect::<Vec<_>>().join(", "))?;
+            if fit.stray_rows > 0 {
+                writeln!(out, "outliers  {} lone rows were left out of the fit", fit.stray_rows)?;
             }
+            fit.choice_of_k().iter().try_for_each(|choice| writeln!(out, "k         {choice}"))?;
         }
         for level in
             if self.levels.is_empty() { std::slice::from_ref(&self.first) } else { &self.levels }

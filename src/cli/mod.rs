@@ -44,6 +44,9 @@ enum Command {
         /// The data to label
         #[arg(required = true, value_name = "DATA")]
         files: Vec<PathBuf>,
+        /// Another level of the result's tree, or a list such as 5,10,20 [default: as fitted]
+        #[arg(short, value_delimiter = ',')]
+        k: Vec<usize>,
         #[command(flatten)]
         options: Options,
     },
@@ -148,7 +151,7 @@ impl Arguments {
                 let config = comm.agree(self.job.config())?;
                 self.job.options.show(comm, |comm, clock| job::run(comm, &config, clock))
             }
-            Some(Command::Predict { result, files, options }) => {
+            Some(Command::Predict { result, files, k, options }) => {
                 let applies = |key: &str| {
                     ["input.", "output.path", "output.report"]
                         .iter()
@@ -159,7 +162,8 @@ impl Arguments {
                         "--set {key} has no effect on a fitted model; predict takes only input.*, output.path and output.report"
                     );
                 }
-                let mut config = comm.agree(options.config(&files, Vec::new()))?;
+                let levels = (!k.is_empty()).then(|| format!("cluster.k={k:?}"));
+                let mut config = comm.agree(options.config(&files, Vec::from_iter(levels)))?;
                 let is_named = options.output.is_some()
                     || options.set.iter().any(|key| key.starts_with("output.path"));
                 let is_model =

@@ -5,5 +5,5 @@ mod tables;
 
 pub use load::{MAX_CLUSTERS, read_table, set};
 pub use tables::{
-    Cluster, Clusters, Config, Kind, Method, Output, Pca, Preset, SampleSize, Span, Standardize,
+    Cluster, Config, Kind, Method, Output, Pca, Preset, SampleSize, Span, Standardize,
 };

@@ -1,8 +1,10 @@
 //! The members' labels as one table, their weights, and their votes.
 
-use super::three_way::{align, plurality};
+use super::ballots::Ballots;
+use super::three_way::{NO_VOTE, align, plurality};
 use crate::comm::Comm;
 use crate::graph::{Bipartite, cross_counts, split_by_label};
+use crate::linalg::Sparse;
 use crate::matrix::{RowSlices, arg_max, matrix};
 use crate::metrics::Contingency;
 use ndarray::{Array2, ArrayRef2};
@@ -27,13 +29,16 @@ pub struct Ensemble {
     tuple_of: Vec<u32>,
     /// Each member's first column, then the number of columns.
     starts: Vec<u32>,
+    /// Whether each column holds the rows that its member gave no label. It abstains there.
+    is_blank: Vec<bool>,
     /// Each member's mean NMI with the others.
     pub agreement: Vec<f64>,
 }
 
 impl Ensemble {
-    /// Collective. `labels` is this rank's rows × members.
-    pub fn new(comm: &Comm, labels: &ArrayRef2<u32>) -> Self {
+    /// Collective. `labels` is this rank's rows × members, and `blanks` has each member's label
+    /// that stands for none.
+    pub fn new(comm: &Comm, labels: &ArrayRef2<u32>, blanks: &[Option<usize>]) -> Self {
         let (mut tuples, copies, tuple_of) = distinct(labels);
         let mut largest: Vec<u32> =
             tuples.columns().into_iter().map(|c| c.fold(0, |a, &b| b.max(a))).collect();
@@ -41,7 +46,12 @@ impl Ensemble {
         let mut starts = vec![0];
         largest.iter().for_each(|largest| starts.push(starts[starts.len() - 1] + largest + 1));
         tuples += &ndarray::aview1(&starts[..largest.len()]);
-        let mut ensemble = Self { tuples, copies, tuple_of, starts, agreement: Vec::new() };
+        let mut is_blank = vec![false; starts[largest.len()] as usize];
+        for (&start, blank) in starts.iter().zip(blanks) {
+            blank.iter().for_each(|blank| is_blank[start as usize + blank] = true);
+        }
+        let mut ensemble =
+            Self { tuples, copies, tuple_of, starts, is_blank, agreement: Vec::new() };
         ensemble.agreement = ensemble.mean_nmi(comm);
         ensemble
     }
@@ -59,13 +69,16 @@ impl Ensemble {
         let (side, members) = ((&*self.tuples, self.columns()), self.members());
         cross_counts(comm, side, side, Some(&self.copies), |counts| {
             let member_of = |column: u32| self.starts.partition_point(|&start| start <= column) - 1;
+            let votes = |column: u32| !self.is_blank[column as usize];
             let mut tables = Array2::<Contingency>::default((members, members));
-            for (&rows, (a, b)) in counts.iter().filter(|(_, (a, b))| a < b) {
+            for (&rows, (a, b)) in
+                counts.iter().filter(|&(_, (a, b))| a < b && votes(a) && votes(b))
+            {
                 tables[[member_of(a), member_of(b)]].add(a.into(), b.into(), rows);
             }
             let mut mean = vec![0.0; members];
             for ((a, b), table) in tables.indexed_iter().filter(|((a, b), _)| a < b) {
-                let share = table.nmi() / (members - 1) as f64;
+                let share = if table.is_empty() { 0.0 } else { table.nmi() / (members - 1) as f64 };
                 (mean[a], mean[b]) = (mean[a] + share, mean[b] + share);
             }
             mean
@@ -111,56 +124,66 @@ impl Ensemble {
         pieces: usize,
     ) -> (Bipartite, Vec<u32>) {
         let (mut column, piece, copies, graph_row) = self.paired_with(piece_of);
-        let columns = split_by_label(comm, &mut column, self.columns(), &piece, pieces).len();
         // The floor keeps a member with a vanishing weight above the fixed point's resolution.
-        let weight =
+        let mut weight =
             Array2::from_shape_fn(column.dim(), |(_, member)| weights[member].max(1e-4) as f32);
+        for (weights, columns) in weight.each_mut().zip(column.each()) {
+            let is_blank = |column: &u32| self.is_blank[*column as usize];
+            // A row that no member labels keeps its links, since it needs some.
+            if !columns.iter().all(is_blank) {
+                let blank = weights.iter_mut().zip(columns).filter(|link| is_blank(link.1));
+                blank.for_each(|(weight, _)| *weight = 0.0);
+            }
+        }
+        let columns = split_by_label(comm, &mut column, self.columns(), &piece, pieces).len();
         (Bipartite { column, weight, columns, copies: Some(copies) }, graph_row)
     }
 
-    /// Each row's label in one member.
-    fn labels_of(&self, member: usize) -> Vec<u32> {
-        self.tuple_of
-            .iter()
-            .map(|&tuple| self.tuples[[tuple as usize, member]] - self.starts[member])
-            .collect()
+    /// Collective. The members' labels among the rows of each of `anchors`.
+    pub fn ballots(&self, comm: &Comm, anchor_of: &Array2<u32>, anchors: usize) -> Ballots {
+        let (tuples, anchor, copies, _) = self.paired_with(anchor_of.flat());
+        let (left, right) = ((&*matrix(anchor, 1), anchors), (&*tuples, self.columns()));
+        let without_blanks = |all: Sparse<u64>| {
+            let (mut starts, mut columns, mut counts) = (vec![0], Vec::new(), Vec::new());
+            for own in all.outer_iterator() {
+                for (column, &rows) in own.iter().filter(|entry| !self.is_blank[entry.0]) {
+                    columns.push(column as u32);
+                    counts.push(rows as u32);
+                }
+                starts.push(columns.len());
+            }
+            Sparse::new(all.shape(), starts, columns, counts)
+        };
+        let counts = cross_counts(comm, left, right, Some(&copies), without_blanks);
+        Ballots { counts, starts: self.starts.clone() }
     }
 
-    /// Collective. Per member, the cluster of `reference` that each of its own clusters votes for.
-    pub fn alignment(&self, comm: &Comm, reference: &[u32], k: usize) -> Vec<Vec<u32>> {
-        let (tuples, labels, copies, _) = self.paired_with(reference);
+    /// Collective. For each column, the cluster of `reference` that it votes for. Rows whose
+    /// reference is [`NO_VOTE`] have no say.
+    pub fn alignment(&self, comm: &Comm, reference: &[u32], k: usize) -> Vec<u32> {
+        let (tuples, mut labels, mut copies, _) = self.paired_with(reference);
+        for (label, copies) in labels.iter_mut().zip(&mut copies).filter(|row| *row.0 == NO_VOTE) {
+            (*label, *copies) = (0, 0.0);
+        }
         let (left, right) = ((&*tuples, self.columns()), (&*matrix(labels, 1), k));
-        let aligned = cross_counts(comm, left, right, Some(&copies), |overlap| align(&overlap));
-        self.starts
-            .windows(2)
-            .map(|own| aligned[own[0] as usize..own[1] as usize].to_vec())
-            .collect()
+        cross_counts(comm, left, right, Some(&copies), |overlap| align(&overlap))
     }
 
-    /// Rows × the first `alignment.len()` members: the cluster that each votes for.
-    pub fn votes(&self, alignment: &[Vec<u32>]) -> Array2<u32> {
-        let aligned = alignment.concat();
-        let shape = (self.tuples.nrows(), alignment.len());
-        let by_tuple = Array2::from_shape_fn(shape, |at| aligned[self.tuples[at] as usize]);
-        by_tuple.pick(self.tuple_of.iter().map(|&tuple| tuple as usize))
-    }
-
-    /// Collective. The three-way ensemble: each row's best cluster of member `reference`,
-    /// and the alignment that gave it.
-    pub fn vote_on(&self, comm: &Comm, reference: usize) -> (Vec<u32>, Vec<Vec<u32>>) {
-        let own = self.labels_of(reference);
-        let alignment = self.alignment(
-            comm,
-            &own,
-            (self.starts[reference + 1] - self.starts[reference]) as usize,
-        );
-        let labels = self
-            .votes(&alignment)
-            .each()
-            .zip(own)
-            .map(|(votes, own)| plurality(votes, own))
-            .collect();
-        (labels, alignment)
+    /// Collective. The three-way ensemble: each row's best cluster of member `reference`, or
+    /// [`NO_VOTE`], and the alignment that gave it.
+    pub fn vote_on(&self, comm: &Comm, reference: usize) -> (Vec<u32>, Vec<u32>) {
+        let (first, end) = (self.starts[reference], self.starts[reference + 1]);
+        let unless_blank =
+            |column: u32, vote| if self.is_blank[column as usize] { NO_VOTE } else { vote };
+        let own = self.tuples.column(reference).mapv(|column| unless_blank(column, column - first));
+        let of_rows = |of_tuple: &[u32]| {
+            Vec::from_iter(self.tuple_of.iter().map(|&at| of_tuple[at as usize]))
+        };
+        let alignment = self.alignment(comm, &of_rows(&own.to_vec()), (end - first) as usize);
+        let votes = self.tuples.mapv(|column| unless_blank(column, alignment[column as usize]));
+        let labels =
+            Vec::from_iter(votes.each().zip(own).map(|(votes, own)| plurality(votes, own)));
+        (of_rows(&labels), alignment)
     }
 }
 

@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 /// Shares are sums of floats, so "at least" and "equal" allow for this much.
 const ROUNDING: f32 = 1e-5;
 
+/// The vote of a member that gave a row no label.
+pub const NO_VOTE: u32 = u32::MAX;
+
 /// Shares of the votes.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Thresholds {
@@ -62,7 +65,7 @@ pub fn plurality(votes: &[u32], reference: u32) -> u32 {
             u32::MAX - cluster,
         )
     };
-    votes.iter().copied().max_by_key(standing).expect("at least one member")
+    votes.iter().copied().filter(|&vote| vote != NO_VOTE).max_by_key(standing).unwrap_or(NO_VOTE)
 }
 
 #[cfg(test)]

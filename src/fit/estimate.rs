@@ -1,8 +1,8 @@
 //! The one model of a job's memory. It decides only whether a job is refused.
 
 use super::groups::group_count;
-use super::plan::Plan;
-use super::preset::{Facts, fit_rows, preprocess_settings};
+use super::plan::{Plan, Route};
+use super::preset::{Facts, fit_rows, preprocess_settings, seeds};
 use crate::comm::Comm;
 use crate::config::Config;
 use crate::error::{Result, refuse};
@@ -34,7 +34,8 @@ impl Estimate {
         let width = preprocess.pca.unwrap_or(columns);
         let rows = fit_rows(&config.cluster, width).min(all_rows);
         let plan = |dimension: f64| {
-            let facts = Facts { rows, rows_drawn: rows, width, dimension, pieces: 1, unit: 1.0 };
+            let seeds = seeds(&config.cluster, rows, width, dimension);
+            let facts = Facts { rows, rows_drawn: rows, width, dimension, seeds, unit: 1.0 };
             Plan::new(&config.cluster, facts, Seed(config.seed).stage("members"))
         };
         let samples = preprocess.pca.is_some() || preprocess.standardize != Some(false);
@@ -52,7 +53,7 @@ impl Estimate {
         require(comm, self.bytes(comm.size()))
     }
 
-    /// Collective. The same for the plan that will run, whose k the rows may have raised.
+    /// Collective. The same for the plan that will run.
     pub fn admit(&self, comm: &Comm, plan: Plan) -> Result<Plan> {
         require(comm, self.bytes_with(&plan, comm.size())).map(|()| plan)
     }
@@ -62,7 +63,7 @@ impl Estimate {
         let preparing = 5.0 * (self.preparing_rows * self.columns) as f64 / ranks as f64;
         // Sorting out the copies holds the rows twice, with their numbers and hashes.
         let sampling = rows_drawn as f64 * (8 * width + 80) as f64 / ranks as f64;
-        let anchors = (plan.facts.voters(&plan.settings), width);
+        let anchors = (plan.facts.seeds, width);
         let labelling = Self::labelling_bytes((self.rows, self.columns), anchors, ranks);
         preparing.max(sampling).max(fitting_bytes(plan, ranks)).max(labelling)
     }
@@ -89,17 +90,11 @@ fn fitting_bytes(plan: &Plan, ranks: usize) -> f64 {
     let row = (4 * width + 24) as f64;
     let held = row * (in_world + if groups > 1 { in_group } else { 0.0 })
         + 12.0 * in_world * plan.members.len() as f64;
-    let graphs = if plan.overcut > 1 {
-        36.0 * in_group * plan.members.len().div_ceil(groups) as f64
-    } else {
-        0.0
-    };
     let working = |member: &Member| match &member.clusterer {
         Clusterer::Kmeans => 20.0 * in_group,
         Clusterer::Affinity(settings) => settings.bytes(ranks / groups),
         Clusterer::Spectral(settings) => {
-            let (anchors, k) =
-                (settings.anchors.count, member.k.unwrap_or(0).max(plan.largest_k) + 16);
+            let (anchors, k) = (settings.anchors.count, member.k.unwrap_or(0).max(plan.parts) + 16);
             let block = if settings.anchors.blocks > 1 {
                 row * in_group / settings.anchors.blocks as f64
             } else {
@@ -109,5 +104,10 @@ fn fitting_bytes(plan: &Plan, ranks: usize) -> f64 {
             block + eigenproblem as f64 + in_group * 20.0 * settings.neighbors as f64
         }
     };
-    held + graphs + plan.members.iter().map(working).fold(0.0, f64::max)
+    // The seeds with their neighbours, and later the tree's links and the anchors' ballots.
+    let (seeds, tree) = match Route::of(&plan.settings) {
+        Route::Centres => (0, 0),
+        _ => (plan.facts.seeds * (4 * width + 160), plan.facts.seeds * (12 * width + 1200)),
+    };
+    held + seeds as f64 + plan.members.iter().map(working).fold(tree as f64, f64::max)
 }

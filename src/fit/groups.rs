@@ -3,7 +3,7 @@
 use crate::comm::Spread;
 use crate::data::Data;
 use crate::matrix::matrix;
-use crate::member::{Graphs, Member, MemberReport};
+use crate::member::{Member, MemberReport};
 use crate::rng::Seed;
 use crate::timing::Clock;
 
@@ -45,25 +45,10 @@ pub struct Partitions {
     /// For each member that found clusters, the labels of the rows that this rank holds in `world`.
     pub labels: Vec<Vec<u32>>,
     pub reports: Vec<MemberReport>,
-    pub eigenvalues: Vec<Vec<f64>>,
-    pub graphs: Graphs,
-}
-
-/// What the members keep besides their labels.
-#[derive(Clone, Copy)]
-pub struct Needs {
-    pub eigenvalues: usize,
-    pub graphs: bool,
 }
 
 /// Collective.
-pub fn run_members(
-    world: &Data,
-    members: &[Member],
-    needs: Needs,
-    seed: Seed,
-    clock: &Clock,
-) -> Partitions {
+pub fn run_members(world: &Data, members: &[Member], seed: Seed, clock: &Clock) -> Partitions {
     let (comm, total) = (world.comm, world.fit.rows.total);
     let groups = group_count(comm.size(), members.len(), total, world.fit.rows.width());
     let own_group = comm.rank() * groups / comm.size();
@@ -78,35 +63,26 @@ pub fn run_members(
     let own = Vec::from_iter((0..members.len()).filter(|&index| group_of[index] == own_group));
     let mut progress = clock.progress(own.len());
     let run = |index: usize| {
-        let mut partition = members[index].run(data, needs.eigenvalues, seed.index(index));
-        partition.graph.take_if(|_| !needs.graphs);
+        let partition = members[index].run(data, seed.index(index));
         progress.step();
         partition
     };
     let mut own = own.into_iter().map(run).collect::<Vec<_>>().into_iter();
 
-    let (mut labels, mut reports, mut eigenvalues, mut graphs) =
-        (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    let (mut labels, mut reports) = (Vec::new(), Vec::new());
     for its_group in group_of {
         let partition = (its_group == own_group).then(|| own.next().expect("ran"));
         let leader = (its_group * comm.size()).div_ceil(groups);
-        let (report, values) = comm.on_rank(leader, || {
-            partition
-                .as_ref()
-                .map(|own| (own.report.clone(), own.eigenvalues.clone()))
-                .expect("the leader ran it")
-        });
-        let (own_labels, graph) = partition.map(|own| (own.labels, own.graph)).unwrap_or_default();
+        let report =
+            comm.on_rank(leader, || partition.as_ref().expect("the leader ran it").report.clone());
+        let own_labels = partition.map(|own| own.labels).unwrap_or_default();
         if report.k > 0 {
             let spread = Spread { local: matrix(own_labels, 1), start: rows.start, total };
             labels.push(spread.fetch(comm, world.fit.rows.range()).into_raw_vec_and_offset().0);
         }
-        graphs.extend(graph);
         reports.push(report);
-        eigenvalues.push(values);
     }
-    drop(regrouped);
-    Partitions { labels, reports, eigenvalues, graphs: Graphs { group, rows, graphs } }
+    Partitions { labels, reports }
 }
 
 #[cfg(test)]

@@ -1,15 +1,15 @@
 //! The members stage: the plan's members run, and other tools' labels join them.
 
-use super::groups::{Needs, run_members};
+use super::groups::run_members;
 use super::plan::Plan;
 use crate::comm::Comm;
 use crate::consensus::{Assembly, Consensus};
 use crate::data::Data;
 use crate::error::{Result, refuse};
-use crate::graph::{Embedding, split_by_label};
-use crate::io::input::Side;
+use crate::graph::{Bipartite, Embedding, split_by_label};
+use crate::io::input::{Cells, Side};
 use crate::io::source::Source;
-use crate::member::{Clusterer, Graphs, MemberReport};
+use crate::member::{Clusterer, MemberReport};
 use crate::rng::Seed;
 use crate::sampling::read_keys;
 use crate::survey::Survey;
@@ -17,13 +17,14 @@ use crate::timing::Clock;
 
 /// What the members found.
 pub struct Members {
-    pub graphs: Graphs,
-    /// `None` in a single run, which leaves only its graph.
-    pub assembly: Option<Assembly>,
-    /// How a single run's graph is embedded.
-    embedding: Embedding,
-    pub eigenvalues: Vec<Vec<f64>>,
+    outcome: Outcome,
     pub reports: Vec<MemberReport>,
+}
+
+enum Outcome {
+    /// A single run leaves only its graph.
+    Graph(Bipartite, Embedding),
+    Labels(Assembly),
 }
 
 impl Members {
@@ -33,7 +34,6 @@ impl Members {
         survey: &Survey,
         source: &dyn Source,
         plan: &Plan,
-        needs: Needs,
         seed: Seed,
         clock: &Clock,
     ) -> Result<Self> {
@@ -47,10 +47,7 @@ impl Members {
                         .len();
             }
             return Ok(Self {
-                graphs: Graphs::single(data, graph),
-                assembly: None,
-                embedding: settings.embedding,
-                eigenvalues: Vec::new(),
+                outcome: Outcome::Graph(graph, settings.embedding),
                 reports: Vec::new(),
             });
         }
@@ -58,7 +55,7 @@ impl Members {
         let outside =
             (0..source.member_label_columns()).map(|column| outside_labels(data, source, column));
         let (outside_keys, outside): (Vec<_>, Vec<_>) = outside.collect::<Result<_>>()?;
-        let mut own = run_members(data, &plan.members, needs, seed, clock);
+        let mut own = run_members(data, &plan.members, seed, clock);
         own.labels.extend(outside);
         if own.labels.is_empty() {
             refuse!(
@@ -71,20 +68,22 @@ impl Members {
             report.agreement = Some(assembly.ensemble.agreement[member]);
             report.weight = Some(assembly.weights[member]);
         }
-        Ok(Self {
-            graphs: own.graphs,
-            assembly: Some(assembly),
-            embedding: Embedding::Directions,
-            eigenvalues: own.eigenvalues,
-            reports: own.reports,
-        })
+        Ok(Self { outcome: Outcome::Labels(assembly), reports: own.reports })
+    }
+
+    /// `None` in a single run.
+    pub fn assembly(&self) -> Option<&Assembly> {
+        match &self.outcome {
+            Outcome::Labels(assembly) => Some(assembly),
+            Outcome::Graph(..) => None,
+        }
     }
 
     /// Collective.
     pub fn consensus(&self, comm: &Comm, survey: &Survey) -> Consensus<'_> {
-        match &self.assembly {
-            Some(assembly) => Consensus::of_many(comm, assembly, survey),
-            None => Consensus::of_one(&self.graphs.graphs[0], self.embedding),
+        match &self.outcome {
+            Outcome::Labels(assembly) => Consensus::of_many(comm, assembly, survey),
+            Outcome::Graph(graph, embedding) => Consensus::of_one(graph, *embedding),
         }
     }
 }
@@ -102,6 +101,9 @@ fn outside_labels(data: &Data, source: &dyn Source, column: usize) -> Result<(Ve
     let distinct =
         |keys: &[i64]| Vec::from_iter(std::collections::BTreeSet::from_iter(keys.iter().copied()));
     let keys = distinct(&comm.all_gather(&distinct(&own)));
+    if keys == [Cells::NO_CLASS] {
+        refuse!("entry {column} of input.member_labels labels none of the fit rows; leave it out");
+    }
     if keys.len() > MOST {
         refuse!(
             "entry {column} of input.member_labels has {} distinct labels, and the limit is {MOST}; is it a column of clusters?",

@@ -1,20 +1,19 @@
 //! The checked settings of one fit, down to each member.
 
-use super::preset::{Facts, fill};
+use super::preset::{Facts, fill, keeps_parts, parts};
 use crate::config::{Cluster, Kind, Method, Preset, Span};
 use crate::consensus::{Thresholds, Weighting};
 use crate::error::{Result, refuse};
 use crate::graph::{Anchors, Embedding, Kernel, Selection};
 use crate::member::{Affinity, Clusterer, Member, Spectral};
 use crate::rng::Seed;
-use crate::survey::few_rows;
 use rand::RngExt;
 
 /// How a method gets from its members to clusters.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Route {
-    /// The transfer cut of a consensus.
-    Cut,
+    /// A tree over the parts of the consensus's transfer cut.
+    Tree,
     /// The three-way vote.
     Vote,
     /// One member's centres.
@@ -24,7 +23,7 @@ pub enum Route {
 impl Route {
     pub fn of(cluster: &Cluster) -> Self {
         match (cluster.cuts(), cluster.is_ensemble()) {
-            (true, _) => Self::Cut,
+            (true, _) => Self::Tree,
             (false, true) => Self::Vote,
             (false, false) => Self::Centres,
         }
@@ -38,15 +37,16 @@ pub struct Plan {
     /// A single run has one.
     pub members: Vec<Member>,
     pub weighting: Weighting,
-    pub overcut: usize,
+    /// How many parts the consensus is cut into.
+    pub parts: usize,
+    /// Whether those are the clusters of the first k, as in the papers.
+    pub keeps_parts: bool,
     pub thresholds: Thresholds,
-    /// The largest k that is asked for, or that `"auto"` considers.
-    pub largest_k: usize,
 }
 
 impl Plan {
     pub fn new(given: &Cluster, facts: Facts, seed: Seed) -> Result<Self> {
-        let (asked, largest_k) = (given.largest_level(), facts.largest_k(given));
+        let asked = given.largest_level();
         let mut settings = given.clone();
         fill(&mut settings, facts);
 
@@ -60,16 +60,7 @@ impl Plan {
             let k = match (kind, settings.method) {
                 (Kind::Ap, Method::Srec) => draw(given.member_k),
                 (Kind::Ap, _) => draw(given.member_k).or(asked),
-                // The evidence for k needs members at every scale, so these are spaced evenly.
-                _ if asked.is_none()
-                    && given.member_k.is_none()
-                    && given.method == Method::Srec =>
-                {
-                    let place = (index as f64 + 0.5) / count as f64;
-                    let [low, high] = settings.member_k.expect("filled").ends();
-                    Some(low + ((high - low) as f64 * place).round() as usize)
-                }
-                _ => draw(settings.member_k).or(Some(largest_k)),
+                _ => draw(settings.member_k).or(asked).or(Some(parts(&settings, facts))),
             };
             let clusterer = match kind {
                 Kind::Kmeans => Clusterer::Kmeans,
@@ -82,18 +73,20 @@ impl Plan {
             Member { clusterer, k: k.map(|k| k.min(facts.rows)) }
         };
         let members: Vec<Member> = (0..count).map(member).collect();
-        members.iter().try_for_each(|member| check(member, asked, facts.rows))?;
+        // A tree reaches any k from few anchors, so only a number that was asked for can be too low.
+        let needed = asked.filter(|_| given.anchors.is_some() || given.layers.is_some());
+        members.iter().try_for_each(|member| check(member, needed, facts.rows))?;
         let usual = Thresholds::default();
         Ok(Self {
             facts,
             members,
             weighting: settings.weights.unwrap_or(Weighting::Equal),
-            overcut: settings.overcut.unwrap_or(1),
+            parts: parts(&settings, facts),
+            keeps_parts: keeps_parts(&settings),
             thresholds: Thresholds {
                 core: settings.core_threshold.unwrap_or(usual.core),
                 fringe: settings.fringe_threshold.unwrap_or(usual.fringe),
             },
-            largest_k,
             settings,
         })
     }
@@ -150,14 +143,6 @@ fn spectral(
         // With few anchors, five neighbours would link every row to most of them.
         neighbors: neighbors.min((count / 3).max(2)),
         kernel,
-        // One bandwidth cuts outliers off. A single run must keep the anchors of small pieces.
-        least_rows: match kernel == Kernel::Gaussian
-            && !paper
-            && (settings.is_ensemble() || facts.pieces == 1)
-        {
-            true => few_rows(facts.rows, facts.largest_k(settings)) / 3,
-            false => 0,
-        },
         embedding: if layered { Embedding::Singular } else { Embedding::Directions },
         samples_rows: paper || layered,
     }

@@ -8,8 +8,14 @@ use crate::preprocess::{PreprocessSettings, Transform};
 /// `pca = "auto"` keeps this many components of rows that are wider than `PCA_ABOVE`.
 const COMPONENTS: usize = 48;
 const PCA_ABOVE: usize = 64;
-/// The largest k that `"auto"` considers, unless the data fall into more pieces.
-const LARGEST_AUTO_K: usize = 64;
+/// How many parts the consensus is cut into for the tree. More cost eigenvectors, and gain little.
+const PARTS: usize = 128;
+/// The same for a single run, whose graph is larger.
+const SINGLE_RUN_PARTS: usize = 32;
+/// The most clusters in a member.
+const MEMBER_CLUSTERS: usize = 80;
+/// Rows from this intrinsic dimension on get more anchors and seeds.
+const MANY_DIMENSIONS: f64 = 3.5;
 
 /// What the survey found out about the fit rows.
 #[derive(Debug, Clone, Copy)]
@@ -22,7 +28,7 @@ pub struct Facts {
     pub width: usize,
     /// The intrinsic dimension.
     pub dimension: f64,
-    pub pieces: usize,
+    pub seeds: usize,
     /// The prepared length of one of the input's units.
     pub unit: f64,
 }
@@ -32,7 +38,7 @@ impl Facts {
     /// they are all alike and only their rank tells. This share of members is Gaussian.
     pub fn density_share(self) -> f64 {
         match self.dimension {
-            ..3.5 => 1.0,
+            ..MANY_DIMENSIONS => 1.0,
             ..7.0 => 0.5,
             _ => 0.0,
         }
@@ -41,21 +47,37 @@ impl Facts {
     pub fn is_low_dimensional(self) -> bool {
         self.density_share() == 1.0
     }
+}
 
-    /// The largest k that is asked for, or that `"auto"` considers.
-    pub fn largest_k(self, cluster: &Cluster) -> usize {
-        let considered = self.rows.isqrt().clamp(2, LARGEST_AUTO_K).max(self.pieces);
-        cluster.largest_level().unwrap_or(considered.min(self.rows))
-    }
+/// How many seeds to draw. A single run has less detail to keep, and wide rows cost more.
+pub fn seeds(cluster: &Cluster, rows: usize, width: usize, dimension: f64) -> usize {
+    let (most, values) = if cluster.is_ensemble() { (20_000, 1 << 23) } else { (10_000, 1 << 22) };
+    let usual = (values / width).min(if dimension < MANY_DIMENSIONS { 10_000 } else { most });
+    usual.max(2 * cluster.largest_level().unwrap_or(1)).min(rows)
+}
 
-    /// How many seeds the model's anchors grow from. A single run has less detail to keep.
-    pub fn voters(self, cluster: &Cluster) -> usize {
-        let (most, values) =
-            if cluster.is_ensemble() { (20_000, 1 << 23) } else { (10_000, 1 << 22) };
-        self.rows
-            .min(if self.is_low_dimensional() { 10_000 } else { most })
-            .min(values / self.width)
+/// Whether the consensus is cut straight into the first k, as the papers do.
+pub fn keeps_parts(cluster: &Cluster) -> bool {
+    let is_published = cluster.preset == Preset::Paper || cluster.method == Method::Fcapbk;
+    !cluster.levels().is_empty() && cluster.overcut.map_or(is_published, |overcut| overcut == 1)
+}
+
+/// How many parts the consensus is cut into.
+pub fn parts(cluster: &Cluster, facts: Facts) -> usize {
+    let usual = if cluster.is_ensemble() { PARTS } else { SINGLE_RUN_PARTS };
+    match (cluster.levels().first(), cluster.overcut) {
+        (Some(&k), _) if keeps_parts(cluster) => k,
+        (Some(&k), Some(overcut)) => (k * overcut).min(PARTS).max(k),
+        // A part of under eight rows would say little about its neighbours.
+        _ => usual.min(facts.rows / 8).max(1),
     }
+}
+
+/// The fewest rows with clear space around them that take part in the fit. A direct cut would
+/// spend a cluster on any such group, so it needs more.
+pub fn least_rows(cluster: &Cluster, rows: usize) -> usize {
+    let usual = if keeps_parts(cluster) { 10 } else { 3 };
+    usual.min(rows / (4 * cluster.largest_level().unwrap_or(2)))
 }
 
 pub fn preprocess_settings(config: &Config, columns: usize) -> PreprocessSettings {
@@ -100,22 +122,24 @@ pub fn fit_rows(cluster: &Cluster, width: usize) -> usize {
 
 /// Gives a value to each unset key that the method uses, and that its members share.
 pub fn fill(settings: &mut Cluster, facts: Facts) {
-    let (rows, k, low) = (facts.rows, facts.largest_k(settings), facts.is_low_dimensional());
+    let (rows, low) = (facts.rows, facts.is_low_dimensional());
+    let is_direct = keeps_parts(settings) || !settings.cuts();
+    // A tree splits parts where it must, so only a direct cut needs members as fine as k.
+    let k = settings.largest_level().filter(|_| is_direct).unwrap_or(2).min(rows);
     let (paper, method, kinds) =
         (settings.preset == Preset::Paper, settings.method, settings.kinds().to_vec());
-    let merges = !paper && !low && kinds.contains(&Kind::Src) && method != Method::ThreeWay;
     if settings.is_ensemble() {
         settings.members.get_or_insert(match method {
             Method::ThreeWay => 7,
-            _ if paper || low || rows < 30_000 => 20,
+            _ if paper || is_direct => 20,
             _ => 10,
         });
         let up_to = |most: usize| rows.isqrt().min(most).max(k + 2 + k / 10);
         let usual = match (settings.levels().is_empty(), method) {
-            (true, _) => [2.min(k), k],
+            (true, Method::ThreeWay) => [2.min(rows), rows.isqrt().clamp(2, 64).min(rows)],
             (false, Method::ThreeWay) => [k, k],
-            (false, _) if merges => [k.max(up_to(80) * 3 / 8), up_to(80)],
-            (false, _) => [k, up_to(50)],
+            _ if is_direct => [k, up_to(50)],
+            _ => [k.max(up_to(MEMBER_CLUSTERS) * 3 / 8), up_to(MEMBER_CLUSTERS)],
         };
         if kinds != [Kind::Ap] {
             settings.member_k.get_or_insert(Span::Between(usual));
@@ -123,9 +147,6 @@ pub fn fill(settings: &mut Cluster, facts: Facts) {
     }
     if method == Method::Srec {
         settings.weights.get_or_insert(Weighting::Softmax);
-    }
-    if merges {
-        settings.overcut.get_or_insert(if method == Method::Srec { 6 } else { 3 });
     }
     if kinds.contains(&Kind::Src) {
         let [least, most] = match (low, settings.is_ensemble()) {

@@ -2,13 +2,13 @@
 
 use super::preset::{Facts, fit_rows, preprocess_settings};
 use crate::comm::Comm;
-use crate::config::Config;
+use crate::config::{Config, Preset};
 use crate::error::{Result, refuse};
 use crate::io::source::Source;
 use crate::preprocess::{Applied, Preparation};
 use crate::rng::Seed;
 use crate::sampling::{FitRows, Sampler};
-use crate::survey::Survey;
+use crate::survey::{Survey, spread_steps};
 use crate::timing::Clock;
 
 /// How the fit rows were made.
@@ -37,13 +37,18 @@ pub fn draw(
 
     clock.phase("sample");
     let wanted = fit_rows(&config.cluster, preparation.width()).min(source.rows());
-    let sample = preparation.draw(
+    let mut sample = preparation.draw(
         comm,
         source,
         &sampler,
         (wanted as f64 / settings.usable).ceil() as usize,
     )?;
     let rows_drawn = sample.rows.total;
+    let cluster = &config.cluster;
+    // A projection mixes the columns, and so leaves no steps.
+    if cluster.cuts() && cluster.preset == Preset::Auto && preparation.projection.is_none() {
+        spread_steps(comm, &mut sample, cluster.largest_level().unwrap_or(2), seed.stage("steps"));
+    }
     let fit = FitRows::new(comm, sample);
     let (fit_rows, distinct_rows) = (fit.rows.total, fit.distinct);
     if let Some(k) = config.cluster.largest_level().filter(|&k| k > distinct_rows) {
@@ -66,7 +71,7 @@ impl Sampling {
             rows_drawn: self.rows_drawn,
             width: self.preparation.width(),
             dimension: survey.dimension,
-            pieces: survey.pieces,
+            seeds: survey.seed_count(),
             unit: if self.settings.standardize { 1.0 } else { self.preparation.scale[0] },
         }
     }

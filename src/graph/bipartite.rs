@@ -1,10 +1,10 @@
 //! The matrix B of the papers, with a fixed number of entries in each row, and its products.
 
-use crate::comm::{Comm, ExactSum};
+use crate::comm::Comm;
 use crate::linalg::Sparse;
 use crate::matrix::RowSlices;
 use crate::search::group_by_key;
-use ndarray::{Array1, Array2, Array3, ArrayRef2};
+use ndarray::{Array2, ArrayRef2};
 use serde::{Serialize, de::DeserializeOwned};
 use std::convert::identity;
 
@@ -50,36 +50,6 @@ impl Bipartite {
         let product = cross(comm, side, side, self.copies.as_deref())?;
         Some(product.map(|&sum| sum as f64 / f64::from(unit).powi(2)))
     }
-
-    /// Collective. On the root, adds how strongly each pair of a cut's parts is linked by a step
-    /// from a row to a column and back. `labels` is rows × cuts, and `links` is cuts × parts ×
-    /// parts.
-    pub fn add_links(&self, comm: &Comm, labels: &ArrayRef2<u32>, links: &mut Array3<ExactSum>) {
-        let (cuts, parts, _) = links.dim();
-        let steps = self.weight.mapv(|weight| (weight * 65536.0) as u32);
-        let own = Side { column: &self.column, steps: Some(&steps), columns: self.columns };
-        let labels = labels.to_owned() + Array1::from_shape_fn(cuts, |cut| (cut * parts) as u32);
-        let mass =
-            cross(comm, own, Side { column: &labels, steps: None, columns: cuts * parts }, None);
-        let mut entries = Vec::new();
-        for column in mass.iter().flat_map(|mass| mass.outer_iterator()) {
-            entries.clear();
-            entries.extend(column.iter().map(|(at, &mass)| (at / parts, at % parts, mass as f64)));
-            for of_cut in entries.chunk_by(|a, b| a.0 == b.0) {
-                let total: f64 = of_cut.iter().map(|entry| entry.2).sum();
-                for &(cut, a, from) in of_cut {
-                    of_cut.iter().for_each(|&(_, b, to)| {
-                        links[[cut, a, b]].add((from * to / total).round())
-                    });
-                }
-            }
-        }
-    }
-}
-
-/// Each column's total link weight.
-pub(super) fn degrees(affinity: &Sparse<f64>) -> Vec<f64> {
-    affinity.outer_iterator().map(|row| row.data().iter().sum()).collect()
 }
 
 /// Collective. Gives each (column, row's label) pair that occurs a column of its own.

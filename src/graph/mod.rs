@@ -2,7 +2,6 @@
 
 mod anchors;
 mod bipartite;
-mod dangling;
 mod kernel;
 mod spectrum;
 mod transfer_cut;

@@ -1,6 +1,6 @@
 //! The small eigenproblem of the transfer cut: L v = λ D v on the columns' graph E.
 
-use super::bipartite::{Bipartite, degrees};
+use super::bipartite::Bipartite;
 use crate::comm::Comm;
 use crate::linalg::{Eigenpairs, Sparse, largest_eigenpairs, largest_sparse_eigenpairs};
 use crate::numbering::renumber;
@@ -31,7 +31,8 @@ impl Spectrum {
 
     fn solve(affinity: &Sparse<f64>, count: usize, tolerance: f64, seed: Seed) -> Self {
         let columns = affinity.rows();
-        let degree = degrees(affinity);
+        let degree =
+            Vec::<f64>::from_iter(affinity.outer_iterator().map(|row| row.data().iter().sum()));
         // An unused column would make D singular.
         let used: Vec<usize> = (0..columns).filter(|&column| degree[column] > 0.0).collect();
         let mut sets = UnionFind::new(columns);

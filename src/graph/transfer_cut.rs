@@ -3,7 +3,7 @@
 use super::bipartite::Bipartite;
 use super::spectrum::Spectrum;
 use crate::comm::Comm;
-use crate::kmeans::{Effort, Problem, solve_all};
+use crate::kmeans::{Effort, Problem};
 use crate::linalg::vectorized;
 use crate::matrix::{RowSlices, arg_max, matrix, squared};
 use crate::rng::Seed;
@@ -36,36 +36,24 @@ impl Cut {
         (100 * self.k).max(2048).min((1 << 22) / self.k)
     }
 
-    /// Collective. For each cut, this rank's graph rows' clusters: the components if there are
-    /// `k` or more, and otherwise at most `k`. `sample` gives the local graph rows of that many
-    /// random rows, on which the centres are fitted. The ranks share out the k-means runs.
-    pub fn make_all(
-        cuts: &[Self],
+    /// Collective. This rank's graph rows' clusters: the components if there are `k` or more, and
+    /// otherwise at most `k`. `sample` gives the local graph rows of that many random rows, on
+    /// which the centres are fitted.
+    pub fn make(
+        &self,
         comm: &Comm,
         graph: &Bipartite,
         spectrum: &Spectrum,
-        sample: impl Fn(usize) -> Vec<usize>,
+        sample: impl FnOnce(usize) -> Vec<usize>,
         seed: Seed,
-    ) -> Vec<Vec<u32>> {
-        let open: Vec<&Self> = cuts.iter().filter(|cut| cut.k > spectrum.components).collect();
-        let tables: Vec<_> = open
-            .iter()
-            .map(|cut| cut.points(comm, graph, spectrum, &sample(cut.sample_size())))
-            .collect();
-        let problems = open.iter().zip(&tables).map(|(cut, (points, weights))| Problem {
-            points,
-            weights: Some(weights),
-            k: cut.k,
-            effort: cut.effort,
-        });
-        let mut solved = solve_all(comm, &problems.collect::<Vec<_>>(), seed).into_iter();
-        let labels = |cut: &Self| {
-            if cut.k <= spectrum.components {
-                return (0..graph.rows()).map(|row| component(graph, spectrum, row)).collect();
-            }
-            cut.assign(graph, spectrum, solved.next().expect("each open cut is solved"))
-        };
-        cuts.iter().map(labels).collect()
+    ) -> Vec<u32> {
+        if self.k <= spectrum.components {
+            return (0..graph.rows()).map(|row| component(graph, spectrum, row)).collect();
+        }
+        let (points, weights) = self.points(comm, graph, spectrum, &sample(self.sample_size()));
+        let problem =
+            Problem { points: &points, weights: Some(&weights), k: self.k, effort: self.effort };
+        self.assign(graph, spectrum, problem.solve(comm, seed))
     }
 
     /// Collective. The points for k-means and their weights: the sampled rows, after evenly spaced

@@ -39,7 +39,8 @@ pub fn run(comm: &Comm, config: &Config, mut clock: Clock) -> Result<Option<Summ
     Ok(on_affordable(comm, |ranks| estimate.bytes(ranks), work)?.flatten())
 }
 
-/// Collective. Labels `config.input` with the model in an earlier `result`.
+/// Collective. Labels `config.input` with the model in an earlier `result`, at the levels of
+/// `cluster.k` if it names any.
 pub fn predict(
     comm: &Comm,
     result: &Path,
@@ -47,7 +48,10 @@ pub fn predict(
     mut clock: Clock,
 ) -> Result<Option<Summary>> {
     clock.phase("open");
-    let model = comm.agree(hdf5_turn(|| Model::load(&Store::open(result)?)))?;
+    let mut model = comm.agree(hdf5_turn(|| Model::load(&Store::open(result)?)))?;
+    if !config.cluster.levels().is_empty() {
+        model.voters.choose_levels(config.cluster.levels())?;
+    }
     let fitted_columns = model.column_names.as_deref().map(Into::into);
     let input = Input::open(comm, &InputSettings { fitted_columns, ..config.input.clone() })?;
     check_columns(&model, &input)?;

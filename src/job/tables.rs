@@ -30,6 +30,16 @@ pub fn write_tables(
             store.link(&(folder(voters, 0) + name), name)?;
         }
     }
+    if let Some(tree) = &voters.tree {
+        store.put("tree", &tree.linkage())?;
+        let (mut cluster, mut rows) = (vec![0; tree.leaves()], vec![0; tree.leaves()]);
+        for (anchor, &leaf) in tree.leaf.iter().enumerate() {
+            cluster[leaf as usize] = voters.levels[0].cluster[anchor] as i32;
+            rows[leaf as usize] += voters.rows[anchor];
+        }
+        store.put("leaves/cluster", &cluster)?;
+        store.put("leaves/fit_rows", &rows)?;
+    }
     write_pictured(store, &totals.tables[0].sample, input.rows(), voters.anchors.ncols())?;
     let ranges: Vec<[usize; 2]> = input.files().map(|(_, rows)| [rows.start, rows.end]).collect();
     store.put("files/rows", ndarray::aview2(&ranges))?;

@@ -66,32 +66,21 @@ pub struct Problem<'a> {
 }
 
 impl Problem<'_> {
-    /// Collective. See [`solve_all`].
+    /// Collective. The centres: the best of several k-means++ starts, which the ranks share out.
+    /// There are fewer than `k` centres if fewer points differ.
     pub fn solve(self, comm: &Comm, seed: Seed) -> Array2<f32> {
-        solve_all(comm, &[self], seed).remove(0)
+        let Self { points: rows, weights, k, effort } = self;
+        let runs = comm.each_once(effort.restarts, |start| {
+            let points = Points::new(&Search::Exhaustive, rows, weights);
+            let centres = points.refine(
+                &Comm::solo(),
+                plus_plus(rows, weights, k, seed.index(start)),
+                effort.iterations,
+            );
+            (if effort.restarts > 1 { points.error(&centres) } else { 0.0 }, centres)
+        });
+        runs.into_iter().min_by(|a, b| a.0.total_cmp(&b.0)).expect("at least one start").1
     }
-}
-
-/// Collective. Each problem's centres: the best of several k-means++ starts, which the ranks
-/// share out. There are fewer than `k` centres if fewer points differ.
-pub fn solve_all(comm: &Comm, problems: &[Problem], seed: Seed) -> Vec<Array2<f32>> {
-    let starts: Vec<&Problem> =
-        problems.iter().flat_map(|p| std::iter::repeat_n(p, p.effort.restarts)).collect();
-    let runs = comm.each_once(starts.len(), |start| {
-        let &Problem { points, weights, k, effort } = starts[start];
-        let points = Points::new(&Search::Exhaustive, points, weights);
-        let centres = points.refine(
-            &Comm::solo(),
-            plus_plus(points.queries.rows, weights, k, seed.index(start)),
-            effort.iterations,
-        );
-        (if effort.restarts > 1 { points.error(&centres) } else { 0.0 }, centres)
-    });
-    let mut runs = runs.into_iter();
-    let best = |problem: &Problem| {
-        runs.by_ref().take(problem.effort.restarts).min_by(|a, b| a.0.total_cmp(&b.0))
-    };
-    problems.iter().map(best).map(|run| run.expect("at least one start").1).collect()
 }
 
 /// Collective. Moves each centre to the mean of the rows that `nearest` gives it.

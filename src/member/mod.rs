@@ -1,15 +1,13 @@
 //! Base clusterers. Each runs on a group of ranks that holds all the fit rows.
 
 mod affinity;
-mod graphs;
 mod spectral;
 
 pub use affinity::{Affinity, Exemplars};
-pub use graphs::Graphs;
 pub use spectral::Spectral;
 
 use crate::data::Data;
-use crate::graph::{Bipartite, Cut, Spectrum};
+use crate::graph::{Cut, Spectrum};
 use crate::kmeans::{Effort, Points, Problem};
 use crate::linalg::sparse::block_width;
 use crate::rng::Seed;
@@ -55,8 +53,6 @@ pub struct MemberReport {
 pub struct Partition {
     /// Empty if the member found no cluster.
     pub labels: Vec<u32>,
-    pub graph: Option<Bipartite>,
-    pub eigenvalues: Vec<f64>,
     pub report: MemberReport,
 }
 
@@ -108,12 +104,12 @@ impl Member {
         }
     }
 
-    /// Collective. A spectral member also finds at least `eigenvalues` of them.
-    pub fn run(&self, data: &Data, eigenvalues: usize, seed: Seed) -> Partition {
+    /// Collective.
+    pub fn run(&self, data: &Data, seed: Seed) -> Partition {
         let effort = Effort { restarts: 1, iterations: 20 };
         let around = |centres: Array2<f32>, report| {
             let labels = if centres.is_empty() { Vec::new() } else { data.assign(&centres) };
-            Partition { labels, graph: None, eigenvalues: Vec::new(), report }
+            Partition { labels, report }
         };
         let k = || self.k.expect("the plan gives this member a k");
         match &self.clusterer {
@@ -128,8 +124,7 @@ impl Member {
             }
             Clusterer::Spectral(settings) => {
                 let graph = settings.graph(data, seed);
-                let spectrum =
-                    Spectrum::of(data.comm, &graph, k().max(eigenvalues), MEMBER_TOLERANCE, seed);
+                let spectrum = Spectrum::of(data.comm, &graph, k(), MEMBER_TOLERANCE, seed);
                 let cut = Cut { k: k(), embedding: settings.embedding, effort };
                 let sample = |rows| {
                     data.fit
@@ -137,15 +132,13 @@ impl Member {
                         .local_range(0..if settings.samples_rows { rows } else { 0 })
                         .collect()
                 };
-                let labels =
-                    Cut::make_all(&[cut], data.comm, &graph, &spectrum, sample, seed.stage("cut"))
-                        .remove(0);
+                let labels = cut.make(data.comm, &graph, &spectrum, sample, seed.stage("cut"));
                 let report = MemberReport {
                     k: k().max(spectrum.components),
                     anchors: Some(settings.anchors.count),
                     ..MemberReport::default()
                 };
-                Partition { labels, graph: Some(graph), eigenvalues: spectrum.values, report }
+                Partition { labels, report }
             }
         }
     }

@@ -16,8 +16,6 @@ pub struct Spectral {
     pub upper_layers: Vec<usize>,
     pub neighbors: usize,
     pub kernel: Kernel,
-    /// Isolated clumps of anchors with fewer rows than this are dropped.
-    pub least_rows: usize,
     pub embedding: Embedding,
     /// Whether a member's rows join the embedding's k-means, which otherwise sees only the anchors.
     pub samples_rows: bool,
@@ -27,14 +25,7 @@ impl Spectral {
     /// Collective. The links from this rank's rows to the top layer of anchors.
     pub fn graph(&self, data: &Data, seed: Seed) -> Bipartite {
         let mut anchors = self.anchors.choose(data, seed.stage("anchors"));
-        let link = |anchors: &Array2<f32>| {
-            self.kernel.link(data.comm, &data.queries(), anchors, self.neighbors)
-        };
-        let mut graph = link(&anchors);
-        if let Some(kept) = graph.without_dangling(data.comm, self.least_rows) {
-            anchors = anchors.pick(kept);
-            graph = link(&anchors);
-        }
+        let mut graph = self.kernel.link(data.comm, &data.queries(), &anchors, self.neighbors);
         for &count in &self.upper_layers {
             // An anchor stands for its rows, so the squared error that falls is theirs.
             let rows = graph.nearest_rows(data.comm);

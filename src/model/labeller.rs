@@ -160,8 +160,14 @@ impl<'a> Labeller<'a> {
             return;
         }
         let near = || ballot.anchors.iter().copied().zip(ballot.weights.iter().copied());
-        count(tally, near().map(|(anchor, weight)| (level.cluster[anchor as usize], weight)));
-        let mut label = tally[arg_max(tally.iter().map(|vote| vote.1))].0;
+        let mut label = if let Some(tree) = &self.voters.tree {
+            tally.clear();
+            tally.extend(near());
+            level.cluster[tree.winner(tally) as usize]
+        } else {
+            count(tally, near().map(|(anchor, weight)| (level.cluster[anchor as usize], weight)));
+            tally[arg_max(tally.iter().map(|vote| vote.1))].0
+        };
         if level.support.is_some() {
             let columns = level.outside.iter().zip(ballot.outside);
             let outside = columns.filter_map(|(votes, keys)| votes.get(&keys[row]));
@@ -174,8 +180,11 @@ impl<'a> Labeller<'a> {
             let share_of =
                 |label| tally.iter().find(|vote| vote.0 == label).map_or(0.0, |vote| vote.1);
             // The anchors know only the fit rows' outside labels; this row's own may outvote them.
-            let leader = tally[arg_max(tally.iter().map(|vote| vote.1))];
-            if !level.outside.is_empty() && leader.1 > share_of(label) + 1e-4 {
+            if let Some(leader) = tally.get(arg_max(tally.iter().map(|vote| vote.1)))
+                && self.voters.tree.is_none()
+                && !level.outside.is_empty()
+                && leader.1 > share_of(label) + 1e-4
+            {
                 label = leader.0;
             }
             answers.confidence[row] = share_of(label).min(1.0);

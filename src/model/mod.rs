@@ -2,12 +2,12 @@
 
 mod distil;
 mod labeller;
+mod levels;
 mod pass;
 mod settled;
 mod store;
 mod voters;
 
-pub use distil::FitLevel;
 pub use labeller::{Answers, Labelled};
 pub use pass::{Batch, batch_rows, check_columns, label_rows};
 pub use voters::{Level, Model, Voters};

@@ -1,12 +1,13 @@
 //! The model's form under `/model` in a result file.
 
 use super::voters::{Level, Model, Voters};
-use crate::consensus::Thresholds;
+use crate::consensus::{Ballots, Thresholds};
 use crate::error::{Result, refuse};
 use crate::io::output::Store;
 use crate::linalg::Sparse;
 use crate::preprocess::{Preparation, RowSteps};
 use crate::search::{MAX_TREE_COLUMNS, Search};
+use crate::tree::Tree;
 use ndarray::{Array2, Ix1};
 use serde::{Deserialize, Serialize};
 
@@ -45,6 +46,20 @@ impl Model {
             .as_ref()
             .map(|table| store.put("model/member_labels", table))
             .transpose()?;
+        if !voters.rows.is_empty() {
+            store.put("model/rows", &voters.rows)?;
+        }
+        if let Some(tree) = &voters.tree {
+            store.put("model/tree/leaf", &tree.leaf)?;
+            store.put("model/tree/parted_at", &tree.parted_at)?;
+            store.put("model/tree/heights", &tree.heights)?;
+        }
+        if let Some(Ballots { counts, starts }) = &voters.ballots {
+            store.put("model/ballots/member_starts", starts)?;
+            store.put("model/ballots/starts", &*counts.proper_indptr())?;
+            store.put("model/ballots/columns", counts.indices())?;
+            store.put("model/ballots/rows", counts.data())?;
+        }
         for (index, level) in voters.levels.iter().enumerate() {
             let name = |part| format!("model/levels/{index}/{part}");
             store.put(&name("cluster"), &level.cluster)?;
@@ -77,7 +92,7 @@ impl Model {
                  which cannot label new rows; fit again with the new rows and their labels"
             );
         }
-        let table = |name| store.has(name).then(|| store.get(name)).transpose();
+        let table = |name| optional(store, name, |name| store.get(name));
         let anchors: Array2<f32> = store.get("model/anchors")?;
         let levels = (0..settings.levels).map(|index| load_level(store, index));
         let model = Self {
@@ -94,6 +109,11 @@ impl Model {
                     .map_or(Search::exact(anchors.ncols()), |centres: Array2<f32>| {
                         Search::Lists(centres.into())
                     }),
+                rows: optional(store, "model/rows", |name| list(store, name))?.unwrap_or_default(),
+                tree: optional(store, "model/tree", |_| load_tree(store))?,
+                ballots: optional(store, "model/ballots", |_| {
+                    load_ballots(store, anchors.nrows())
+                })?,
                 anchors,
                 neighbors: settings.neighbors,
                 far_beyond: settings.far_beyond,
@@ -101,10 +121,7 @@ impl Model {
                 lists_fringes: settings.lists_fringes,
                 levels: levels.collect::<Result<_>>()?,
                 embedding: table("model/embedding")?,
-                member_labels: store
-                    .has("model/member_labels")
-                    .then(|| store.get("model/member_labels"))
-                    .transpose()?,
+                member_labels: optional(store, "model/member_labels", |name| store.get(name))?,
             },
         };
         if model.is_consistent() {
@@ -136,6 +153,9 @@ impl Model {
                 _ => true,
             }
             && (1..=64).contains(&voters.neighbors)
+            && (voters.rows.len() == anchors || voters.rows.is_empty() && voters.tree.is_none())
+            && voters.rows.iter().all(|rows| (1..1 << 48).contains(rows))
+            && voters.tree.as_ref().is_none_or(|tree| tree.is_whole(anchors))
             && !voters.levels.is_empty()
             && voters.levels.iter().all(level_fits)
             && voters.embedding.as_ref().is_none_or(|table| table.nrows() == anchors)
@@ -145,6 +165,41 @@ impl Model {
 
 fn list<T: crate::io::output::Storable>(store: &Store, name: &str) -> Result<Vec<T>> {
     Ok(store.get::<T, Ix1>(name)?.into_raw_vec_and_offset().0)
+}
+
+/// Loads what an older result, or one of another method, lacks.
+fn optional<T>(
+    store: &Store,
+    name: &str,
+    load: impl FnOnce(&str) -> Result<T>,
+) -> Result<Option<T>> {
+    store.has(name).then(|| load(name)).transpose()
+}
+
+fn load_tree(store: &Store) -> Result<Tree> {
+    Ok(Tree {
+        leaf: list(store, "model/tree/leaf")?,
+        parted_at: list(store, "model/tree/parted_at")?,
+        heights: list(store, "model/tree/heights")?,
+    })
+}
+
+fn load_ballots(store: &Store, anchors: usize) -> Result<Ballots> {
+    /// Far more than 200 members of 2,000 clusters.
+    const MOST_COLUMNS: u32 = 1 << 22;
+    let starts: Vec<u32> = list(store, "model/ballots/member_starts")?;
+    let (Some(&columns @ ..MOST_COLUMNS), Some(0), true) =
+        (starts.last(), starts.first(), starts.is_sorted())
+    else {
+        return Err(store.damaged("the members' clusters are out of order"));
+    };
+    let counts = Sparse::try_new(
+        (anchors, columns as usize),
+        list(store, "model/ballots/starts")?,
+        list(store, "model/ballots/columns")?,
+        list(store, "model/ballots/rows")?,
+    );
+    Ok(Ballots { counts: counts.map_err(|parts| store.damaged(parts.3))?, starts })
 }
 
 fn load_level(store: &Store, index: usize) -> Result<Level> {

@@ -1,9 +1,10 @@
 //! The model's parts.
 
-use crate::consensus::Thresholds;
+use crate::consensus::{Ballots, Thresholds};
 use crate::linalg::Sparse;
 use crate::preprocess::Preparation;
 use crate::search::Search;
+use crate::tree::Tree;
 use ndarray::Array2;
 
 pub struct Model {
@@ -16,6 +17,8 @@ pub struct Model {
 pub struct Voters {
     /// anchors × prepared columns
     pub anchors: Array2<f32>,
+    /// How many drawn rows each anchor stands for. Empty for centres, and in format version 1.
+    pub rows: Vec<u64>,
     pub search: Search,
     /// How many anchors vote on a row.
     pub neighbors: usize,
@@ -25,6 +28,9 @@ pub struct Voters {
     pub thresholds: Thresholds,
     /// Whether to list every fringe that a row lies in.
     pub lists_fringes: bool,
+    /// What any level is made from. Only the methods that cut have a tree.
+    pub tree: Option<Tree>,
+    pub ballots: Option<Ballots>,
     pub levels: Vec<Level>,
     /// anchors × k: the mean spectral embedding of each anchor's rows.
     pub embedding: Option<Array2<f32>>,

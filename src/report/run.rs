@@ -24,11 +24,8 @@ pub fn panels(summary: &Summary) -> Markup {
 }
 
 fn evidence(fit: &FitSummary, chosen: usize) -> Markup {
-    let best: Vec<String> = fit.k_candidates.iter().take(4).map(|c| c.k.to_string()).collect();
-    let caption = format!(
-        "The gap after the k-th eigenvalue, as a score. The best are k = {}.",
-        best.join(", ")
-    );
+    let caption =
+        format!("How far each level stands out: {}.", fit.choice_of_k().unwrap_or_default());
     let mut candidates: Vec<_> = fit.k_candidates.iter().collect();
     candidates.sort_by_key(|candidate| candidate.k);
     let bars = candidates.into_iter().map(|candidate| Bar {

@@ -14,6 +14,7 @@ use std::slice::from_ref;
 const TILE: usize = 6;
 
 /// Each row's nearest anchors, nearest first. In an exact search, ties go to the lower index.
+#[derive(Clone)]
 pub struct Neighbors {
     /// rows × count
     pub index: Array2<u32>,

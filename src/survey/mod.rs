@@ -1,9 +1,11 @@
-//! A first look at the fit rows: how to search them, and which pieces they fall into.
+//! A first look at the fit rows: how to search them, their seeds, and the pieces they fall into.
 
-mod cover;
 mod pieces;
+mod seeds;
+mod steps;
 
-pub use pieces::few_rows;
+pub use seeds::{NEIGHBORS, Seeds};
+pub use steps::spread_steps;
 
 use crate::comm::Comm;
 use crate::data::Data;
@@ -11,19 +13,22 @@ use crate::graph::{Anchors, Selection};
 use crate::matrix::RowSlices;
 use crate::rng::Seed;
 use crate::sampling::FitRows;
-use crate::search::{Groups, MAX_TREE_COLUMNS, Search};
+use crate::search::{Groups, MAX_TREE_COLUMNS, Neighbors, Search};
+use pieces::Pieces;
 use std::cell::OnceCell;
 use std::rc::Rc;
 
 /// Below this many fit rows, an exact search is quick at any width.
 const EXACT_ROWS: usize = 10_000;
 
-#[derive(Clone, Copy)]
-pub struct SurveySettings {
+pub struct SurveySettings<'a> {
     pub exact_search: bool,
-    pub finds_pieces: bool,
+    /// How many seeds to draw for an intrinsic dimension. A method with centres needs none.
+    pub seeds: Option<&'a dyn Fn(f64) -> usize>,
+    /// A piece with fewer rows is left out of the fit. Without it, all rows are one piece.
+    pub least_rows: Option<usize>,
     /// The largest k that is asked for.
-    pub k: Option<usize>,
+    pub k: usize,
 }
 
 pub struct Survey {
@@ -31,6 +36,7 @@ pub struct Survey {
     pub fit: FitRows,
     pub search: Search,
     groups: OnceCell<Rc<Groups>>,
+    seeds: Option<Seeds>,
     pub pieces: usize,
     /// Each local fit row's piece.
     pub piece_of: Vec<u32>,
@@ -44,22 +50,36 @@ impl Survey {
     pub fn of(comm: &Comm, mut fit: FitRows, settings: SurveySettings, seed: Seed) -> Self {
         let search = choose_search(comm, &fit, settings.exact_search, seed.stage("lists"));
         let data = Data::new(comm, &fit, &search);
-        let one_piece = || (1, vec![Some(0); fit.rows.local.nrows()]);
-        let (mut pieces, mut piece_of) = match settings.finds_pieces {
-            true => cover::find_pieces(&data, settings.k, seed.stage("pieces")),
-            false => one_piece(),
-        };
-        let mut strays = comm.total(piece_of.iter().filter(|piece| piece.is_none()).count());
-        if strays + settings.k.unwrap_or(1) > fit.distinct {
-            (strays, (pieces, piece_of)) = (0, one_piece());
-        }
-        let mut groups = data.groups;
-        if strays > 0 {
-            (fit, groups) = (fit.filter(comm, |row| piece_of[row].is_some()), OnceCell::new());
-        }
         let dimension = intrinsic_dimension(comm, &fit);
-        let piece_of = piece_of.into_iter().flatten().collect();
-        Self { fit, search, groups, pieces, piece_of, strays, dimension }
+        let mut seeds =
+            settings.seeds.map(|count| Seeds::draw(&data, count(dimension), 2 * settings.k));
+        let whole = Pieces::one(fit.rows.local.nrows());
+        let found = seeds.as_ref().zip(settings.least_rows);
+        let found = found.map(|(seeds, least_rows)| Pieces::find(&data, seeds, least_rows));
+        let count_strays = |pieces: &Pieces| {
+            comm.total(pieces.of_row.iter().filter(|piece| piece.is_none()).count())
+        };
+        let pieces =
+            found.filter(|found| count_strays(found) + settings.k <= fit.distinct).unwrap_or(whole);
+
+        let (strays, mut groups) = (count_strays(&pieces), data.groups);
+        if let Some(Seeds { home, .. }) = seeds.as_mut().filter(|_| strays > 0) {
+            let is_kept = |row: usize| pieces.of_row[row].is_some();
+            let kept = || (0..pieces.of_row.len()).filter(|&row| is_kept(row));
+            *home =
+                Neighbors { index: home.index.pick(kept()), squared: home.squared.pick(kept()) };
+            (fit, groups) = (fit.filter(comm, is_kept), OnceCell::new());
+        }
+        let piece_of = pieces.of_row.into_iter().flatten().collect();
+        Self { fit, search, groups, seeds, pieces: pieces.count, piece_of, strays, dimension }
+    }
+
+    pub fn seed_count(&self) -> usize {
+        self.seeds.as_ref().map_or(0, Seeds::count)
+    }
+
+    pub fn seeds(&self) -> &Seeds {
+        self.seeds.as_ref().expect("the settings asked for seeds")
     }
 
     /// The rows that the later stages work on.
@@ -105,6 +125,6 @@ fn intrinsic_dimension(comm: &Comm, fit: &FitRows) -> f64 {
         });
         let (count, sum) =
             log_ratios.fold((0.0, 0.0), |(count, sum), ratio| (count + 1.0, sum + ratio));
-        (count / sum).min(rows.ncols() as f64)
+        (count / sum).min(rows.ncols() as f64).max(1.0)
     })
 }

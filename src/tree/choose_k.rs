@@ -1,50 +1,82 @@
-//! Choosing k from gaps in the spectra: k clusters show as k small eigenvalues and then a jump.
+//! `k = "auto"`: going down the tree for as long as its splits are real and matter.
 
+use super::ties::Split;
+use crate::matrix::arg_max;
 use serde::{Deserialize, Serialize};
 
-/// Eigenvalues below these are as good as zero, so the ratios between them are noise.
-const GRAPH_FLOOR: f64 = 1e-6;
-const CONSENSUS_FLOOR: f64 = 3e-3;
+/// Below this many dimensions a thin shape leaks as little as a real border, so only a valley
+/// or clear space tells them apart.
+const FEW_DIMENSIONS: f32 = 3.5;
+/// A valley is real from this depth, plus the chance depth on a border of its length.
+const LEAST_VALLEY: f32 = 0.35;
+const CHANCE_VALLEY: f32 = 0.9;
+/// In more dimensions, a real border leaks less than this. A cut through one lump leaks 0.2 to 1.
+const MOST_LEAK: f32 = 0.13;
+/// A border that leaks less than this is clear space.
+const NO_LEAK: f32 = 0.005;
+/// Groups that are this far apart, and leak under this, are separate in any dimension.
+const CLEAR_SEPARATION: f32 = 2.6;
+const CLEAR_LEAK: f32 = 0.075;
+/// A real split with a weaker tie than this is worth its cluster. Higher gives more clusters.
+const WORTH_A_CLUSTER: f32 = -2.7;
+/// How much more than in the tie a split's separation and valley count for its worth.
+const SEPARATION_WEIGHT: f32 = 3.5;
+const VALLEY_WEIGHT: f32 = 0.7;
+/// What a clear split is worth however strong its tie, which grows with the number of clusters.
+const CLEAR_WORTH: f32 = 0.05;
+/// A split counts by this power of its share of the rows.
+const SHARE_POWER: f32 = 0.3;
+/// Fewer rows than this, or than a tenth of a tiny input, are outliers and no cluster.
+const LEAST_ROWS: f32 = 10.0;
 
-/// One possible number of clusters.
+/// A level of the tree that is worth a look.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Candidate {
     /// The number of clusters.
     pub k: usize,
-    /// The log of the jump after the k-th of the anchor graphs' mean eigenvalues.
-    pub graph_gap: f64,
-    /// The same for the consensus graph; 0 in a single run.
-    pub consensus_gap: f64,
-    /// The evidence for this k. The highest wins.
+    /// How much stronger the next split's tie is than this level's last.
     pub score: f64,
 }
 
-/// Every k in `range`, best first. Eigenvalues rise; an empty list is all zeros.
-pub fn rank_candidates(
-    graphs: &[Vec<f64>],
-    consensus: &[f64],
-    range: std::ops::RangeInclusive<usize>,
-) -> Vec<Candidate> {
-    let mean = |at: usize| {
-        graphs.iter().filter_map(|values| values.get(at)).sum::<f64>() / graphs.len() as f64
-    };
-    let graph: Vec<f64> = (0..graphs.iter().map(Vec::len).max().unwrap_or(0)).map(mean).collect();
-    let gap = |values: &[f64], k: usize, floor: f64| match values.get(k - 1..=k) {
-        Some([last, next]) => ((next + floor) / (last + floor)).ln(),
-        _ => 0.0,
-    };
+impl Split {
+    fn is_clear(&self) -> bool {
+        self.leak < NO_LEAK || self.separation > CLEAR_SEPARATION && self.leak < CLEAR_LEAK
+    }
+
+    /// Whether it is more than a cut through one lump.
+    fn is_real(&self, dimension: f32) -> bool {
+        let has_valley = self.valley > LEAST_VALLEY + CHANCE_VALLEY / (self.border + 0.3).sqrt();
+        let is_narrow = dimension >= FEW_DIMENSIONS && self.leak < MOST_LEAK;
+        (self.rows >= LEAST_ROWS || self.share > 0.1)
+            && (has_valley || is_narrow || self.is_clear())
+    }
+
+    /// Above 0 if the clusters gain by it.
+    fn worth(&self, dimension: f32) -> f32 {
+        let evidence = SEPARATION_WEIGHT * (self.separation / 2.0).ln().clamp(-0.3, 0.5)
+            + VALLEY_WEIGHT * self.valley.clamp(-1.0, 1.0);
+        let least = if self.is_clear() { CLEAR_WORTH } else { -1.0 };
+        let worth = (WORTH_A_CLUSTER - self.tie + evidence).clamp(least, 1.0);
+        self.share.powf(SHARE_POWER) * if self.is_real(dimension) { worth } else { -1.0 }
+    }
+}
+
+/// The chosen level, then the coarser and the finer one that stand out most, if there are any.
+/// `splits` start at the root.
+pub fn choose_k(splits: &[Split], dimension: f32) -> Vec<Candidate> {
+    let totals = splits.iter().scan(0.0, |total, split| {
+        *total += split.worth(dimension);
+        Some(*total)
+    });
+    let chosen = 1 + arg_max(std::iter::once(0.0).chain(totals));
     let candidate = |k: usize| {
-        let (graph_gap, consensus_gap) =
-            (gap(&graph, k, GRAPH_FLOOR), gap(consensus, k, CONSENSUS_FLOOR));
-        // Even without clusters the k-th gap shrinks as k grows; the root makes up for part of that.
-        Candidate {
-            k,
-            graph_gap,
-            consensus_gap,
-            score: (graph_gap + 1.5 * consensus_gap) * (k as f64).sqrt(),
-        }
+        let jump = |last: usize| Some(splits.get(last + 1)?.tie - splits[last].tie);
+        Candidate { k, score: k.checked_sub(2).and_then(jump).unwrap_or(0.0).max(0.0).into() }
     };
-    let mut candidates: Vec<Candidate> = range.map(candidate).collect();
-    candidates.sort_by(|a, b| b.score.total_cmp(&a.score));
-    candidates
+    let best = |levels: std::ops::Range<usize>| {
+        let real = levels.filter(|k| splits[k - 2].is_real(dimension)).map(candidate);
+        real.max_by(|a, b| a.score.total_cmp(&b.score)).filter(|best| best.score > 0.0)
+    };
+    let finer = chosen + 1..(4 * chosen).min(splits.len() + 1);
+    [Some(candidate(chosen)), best(2..chosen), best(finer)].into_iter().flatten().collect()
 }

@@ -1,0 +1,161 @@
+//! The three routes from members to the voters that stand for a fit's clusters, each with its part
+//! of the summary. Everything here is collective.
+
+use super::members::Members;
+use super::plan::Plan;
+use super::preset::least_rows;
+use crate::config::{MAX_CLUSTERS, Output, Preset};
+use crate::consensus::{Anchoring, Assembly};
+use crate::data::Data;
+use crate::error::Result;
+use crate::io::input::Cells;
+use crate::kmeans::{Effort, means};
+use crate::matrix::RowSlices;
+use crate::member::{Clusterer, kmeans, propagate};
+use crate::model::Voters;
+use crate::numbering::{count_clusters, number_by_size};
+use crate::rng::Seed;
+use crate::summary::FitSummary;
+use crate::survey::Survey;
+use crate::timing::Clock;
+use crate::tree::{TreeSettings, grow};
+use ndarray::Array2;
+
+/// Cuts the consensus into parts, and grows the tree that every level comes from.
+pub fn by_tree(
+    (data, survey): (&Data, &Survey),
+    plan: &Plan,
+    members: Members,
+    output: &Output,
+    seed: Seed,
+    clock: &mut Clock,
+) -> Result<(Voters, FitSummary)> {
+    let (comm, seed) = (data.comm, seed.stage("consensus"));
+    clock.phase("consensus");
+    let consensus = members.consensus(comm, survey);
+    // Parts that will be merged may be rough.
+    let restarts = if plan.keeps_parts { (400 / plan.parts).clamp(2, 10) } else { 1 };
+    let parts = consensus.cut(data, plan.parts, restarts, seed);
+    let anchoring = Anchoring::new(data, survey.seeds(), &parts, members.assembly());
+
+    clock.phase("tree");
+    let (keeps_parts, dimension) = (plan.keeps_parts, survey.dimension as f32);
+    let least_rows = least_rows(&plan.settings, plan.facts.rows);
+    let settings = TreeSettings {
+        leaves: MAX_CLUSTERS,
+        k: plan.settings.largest_level().unwrap_or(1),
+        keeps_parts,
+        least_rows,
+        dimension,
+    };
+    let (tree, mut k_candidates) = comm.on_root(|| grow(survey.seeds(), &anchoring, &settings));
+    let levels = match plan.settings.levels() {
+        [] => vec![k_candidates[0].k],
+        given => {
+            k_candidates.clear();
+            given.to_vec()
+        }
+    };
+
+    clock.phase("model");
+    let mut voters = Voters { tree: Some(tree), ..Voters::on_anchors(data, &anchoring) };
+    voters.choose_levels(&levels)?;
+    if output.embedding {
+        let (embedding, of_row) = (consensus.embed(comm, levels[0], seed), &anchoring.of_row.index);
+        voters.embedding = Some(means(comm, &embedding, of_row.flat(), anchoring.rows.len()));
+    }
+    if let Some(assembly) = members.assembly().filter(|all| !all.outside_keys.is_empty()) {
+        let ballots = anchoring.ballots.as_ref().expect("an ensemble has ballots");
+        for (level, &k) in levels.iter().enumerate() {
+            let alignment = ballots.alignment(&voters.levels[level].cluster, k);
+            seat_outside_columns(&mut voters, level, assembly, &alignment);
+        }
+    }
+    let (voters, summary) = finish(data, plan, members, &anchoring, voters, output);
+    Ok((voters, FitSummary { k_candidates, ..summary }))
+}
+
+/// The three-way vote.
+pub fn by_vote(
+    (data, survey): (&Data, &Survey),
+    plan: &Plan,
+    members: Members,
+    output: &Output,
+    clock: &mut Clock,
+) -> (Voters, FitSummary) {
+    clock.phase("consensus");
+    let assembly = members.assembly().expect("a vote has an ensemble");
+    let is_paper = plan.settings.preset == Preset::Paper;
+    let (labels, alignment) =
+        assembly.vote(data, if is_paper { 0 } else { assembly.ensemble.best_member() });
+
+    clock.phase("model");
+    let anchoring = Anchoring::new(data, survey.seeds(), &labels, Some(assembly));
+    let mut voters = Voters { lists_fringes: true, ..Voters::on_anchors(data, &anchoring) };
+    let k = count_clusters(data.comm, &labels);
+    voters.levels = vec![voters.level(anchoring.label.clone(), k, Some(&alignment))];
+    if !assembly.outside_keys.is_empty() {
+        seat_outside_columns(&mut voters, 0, assembly, &alignment);
+    }
+    finish(data, plan, members, &anchoring, voters, output)
+}
+
+/// Lets other tools' columns vote on each row by its own label, and not through the anchors.
+fn seat_outside_columns(voters: &mut Voters, level: usize, assembly: &Assembly, alignment: &[u32]) {
+    let ballots = voters.ballots.as_ref().expect("an ensemble has ballots");
+    let (level, own) = (&mut voters.levels[level], ballots.members() - assembly.outside_keys.len());
+    // With outside columns alone, their votes on the fit rows stand in for rows that lack a label.
+    if own > 0 {
+        level.support =
+            Some(ballots.support(&alignment[..ballots.starts[own] as usize], level.k()));
+    }
+    let by_key = |(keys, &start): (&Vec<i64>, &u32)| {
+        let pairs = keys.iter().copied().zip(alignment[start as usize..].iter().copied());
+        pairs.filter(|vote| vote.0 != Cells::NO_CLASS).collect()
+    };
+    level.outside = assembly.outside_keys.iter().zip(&ballots.starts[own..]).map(by_key).collect();
+    level.outside_share = 1.0 / ballots.members() as f32;
+}
+
+fn finish(
+    data: &Data,
+    plan: &Plan,
+    members: Members,
+    anchoring: &Anchoring,
+    mut voters: Voters,
+    output: &Output,
+) -> (Voters, FitSummary) {
+    voters.thresholds = plan.thresholds;
+    let vote_agreement = Some(voters.agreement(data, &anchoring.of_row.index));
+    let ballots = voters.ballots.as_ref().filter(|_| output.member_labels);
+    voters.member_labels = ballots.map(|ballots| ballots.commonest());
+    (voters, FitSummary { members: members.reports, vote_agreement, ..FitSummary::default() })
+}
+
+/// Runs k-means or affinity propagation alone. Its voters give a row to the nearest centre.
+pub fn by_centres(data: &Data, plan: &Plan, seed: Seed) -> (Voters, FitSummary) {
+    let (Data { comm, fit, .. }, member) = (data, &plan.members[0]);
+    let around = |centres: &Array2<f32>| {
+        let order = number_by_size(comm, &mut data.assign(centres));
+        (Voters::around(data, centres.pick(order.iter().copied())), order)
+    };
+    let Clusterer::Affinity(settings) = &member.clusterer else {
+        let effort = Effort { restarts: 10, iterations: 100 };
+        let centres =
+            kmeans(data, member.k.expect("k-means needs a k"), effort, seed.stage("k-means"));
+        return (around(&centres).0, FitSummary::default());
+    };
+    let (mut found, report) = propagate(data, settings, member.k);
+    if found.chosen.is_empty() {
+        found.keep_best(1);
+    }
+    let (voters, order) = around(&fit.rows.replicate_rows(comm, &found.chosen));
+    let rows = fit.origin.replicate_rows(comm, &found.chosen);
+    let summary = FitSummary {
+        exemplar_rows: order.into_iter().map(|exemplar| rows[[exemplar, 0]]).collect(),
+        preference: Some(f64::from(found.preference) / plan.facts.unit.powi(2)),
+        members: vec![report],
+        ..FitSummary::default()
+    };
+    (voters, summary)
+}

@@ -1,0 +1,61 @@
+//! The levels that voters answer for, made from what the model stores. A level that `predict`
+//! makes later is the same as the fit's.
+
+use super::voters::{Level, Voters};
+use crate::error::{Result, refuse};
+use crate::linalg::Sparse;
+use crate::matrix::RowSlices;
+use ndarray::Array2;
+
+impl Voters {
+    /// Answers for these levels of the tree from now on.
+    pub fn choose_levels(&mut self, levels: &[usize]) -> Result<()> {
+        let Some(tree) = &self.tree else {
+            refuse!(
+                "this result holds no tree, so it has only the k that it was fitted with; fit \
+                 again with srec, src or fcapbk"
+            );
+        };
+        if let Some(k) = levels.iter().find(|&&k| k > tree.leaves()) {
+            refuse!("k is {k}, but the fit rows give at most {} clusters; lower k", tree.leaves());
+        }
+        let level = |&k: &usize| {
+            let of_leaf = tree.level(k);
+            let mut cluster = Vec::from_iter(tree.leaf.iter().map(|&leaf| of_leaf[leaf as usize]));
+            self.number_by_size(&mut cluster, k);
+            let alignment = self.ballots.as_ref().map(|ballots| ballots.alignment(&cluster, k));
+            self.level(cluster, k, alignment.as_deref())
+        };
+        self.levels = levels.iter().map(level).collect();
+        Ok(())
+    }
+
+    fn sizes(&self, cluster: &[u32], k: usize) -> Vec<u64> {
+        let mut sizes = vec![0; k];
+        cluster.iter().zip(&self.rows).for_each(|(&cluster, rows)| sizes[cluster as usize] += rows);
+        sizes
+    }
+
+    fn number_by_size(&self, cluster: &mut [u32], k: usize) {
+        crate::numbering::number_by(&self.sizes(cluster, k), cluster);
+    }
+
+    /// The level with each anchor in `cluster`. An ensemble's clusters vote as `alignment` says,
+    /// and a single run votes for its own.
+    pub fn level(&self, cluster: Vec<u32>, k: usize, alignment: Option<&[u32]>) -> Level {
+        let count = cluster.len();
+        let support = match self.ballots.as_ref().zip(alignment) {
+            Some((ballots, alignment)) => ballots.support(alignment, k),
+            None => {
+                Sparse::new((count, k), (0..=count).collect(), cluster.clone(), vec![1.0; count])
+            }
+        };
+        let (sizes, mut centres) =
+            (self.sizes(&cluster, k), Array2::zeros((k, self.anchors.ncols())));
+        for ((anchor, &cluster), &rows) in self.anchors.each().zip(&cluster).zip(&self.rows) {
+            let share = rows as f32 / sizes[cluster as usize] as f32;
+            centres.row_mut(cluster as usize).scaled_add(share, &ndarray::aview1(anchor));
+        }
+        Level::new(cluster, Some(support), centres)
+    }
+}

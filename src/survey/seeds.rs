@@ -1,0 +1,172 @@
+//! Seeds: a bounded set of fit rows that stands for them all, with each seed's nearest others.
+
+use crate::comm::Comm;
+use crate::data::Data;
+use crate::matrix::{RowSlices, matrix, median};
+use crate::rng::mix;
+use crate::search::{Neighbors, Search};
+use ndarray::{Array2, ArrayRef2};
+
+/// Fewer would let chance gaps break a thin curve; more would tie small groups to large ones.
+pub const NEIGHBORS: usize = 20;
+/// Rows within this share of the usual squared radius are near copies of each other.
+const NEAR_COPY: f32 = 0.04;
+/// A seed reaches rows within this many times its squared radius.
+const REACH: f32 = 2.0;
+/// Where the usual seed's neighbours span a gap, this many times the seeds are drawn.
+const MORE_SEEDS: usize = 4;
+/// The most rows out of every seed's reach that become seeds themselves.
+const MOST_REMOTE: usize = 2000;
+
+/// All but `home` is the same on every rank.
+pub struct Seeds {
+    pub points: Array2<f32>,
+    /// Each seed's nearest others, nearest first.
+    pub near: Neighbors,
+    /// Each local fit row's nearest seed.
+    pub home: Neighbors,
+}
+
+impl Seeds {
+    /// Collective. About the first `count` fit rows without their near copies, but at least `least` of
+    /// them, and the rows that none of them reaches.
+    pub fn draw(data: &Data, count: usize, least: usize) -> Self {
+        let (comm, search) = (data.comm, data.search);
+        let first = |count: usize| {
+            let points = search.arrange(comm, data.fit.rows.replicate(comm, 0..count));
+            (nearest_others(comm, search, &points, 0), points)
+        };
+        let (mut near, mut points) = first(count);
+        if count < data.fit.distinct && spans_gaps(&near) {
+            (near, points) = first(data.fit.distinct.min(MORE_SEEDS * count));
+        }
+        let kept = without_near_copies(comm, search, &points, &near);
+        if (least..points.nrows()).contains(&kept.len()) {
+            points = points.pick(kept);
+            near = nearest_others(comm, search, &points, 0);
+        }
+        let home = data.queries().nearest(comm, &points, 1);
+        let mut seeds = Self { points, near, home };
+        seeds.add_remote_rows(data);
+        seeds
+    }
+
+    pub fn count(&self) -> usize {
+        self.points.nrows()
+    }
+
+    /// How far a row at this squared distance belongs with `seed`: 1 within its reach, and
+    /// falling fast beyond. An outlier's nearest seeds are not its neighbours.
+    pub fn firmness(&self, seed: u32, squared: f32) -> f32 {
+        let reach = REACH * squared_radius(&self.near, seed as usize);
+        if squared <= reach { 1.0 } else { (reach / squared).powi(4) }
+    }
+
+    /// Collective. A small distant group may have drawn no seed.
+    fn add_remote_rows(&mut self, data: &Data) {
+        let (comm, rows, old) = (data.comm, &data.fit.rows, self.count());
+        let (seed, squared) = (self.home.index.flat(), self.home.squared.flat());
+        let is_remote = |&row: &usize| self.firmness(seed[row], squared[row]) < 1.0;
+        let own = Vec::from_iter((0..seed.len()).filter(is_remote));
+        let numbers = own.iter().map(|row| rows.start + row).filter(|&row| row < data.fit.distinct);
+        let mut remote = comm.all_gather(&Vec::from_iter(numbers.take(MOST_REMOTE)));
+        remote.truncate(MOST_REMOTE);
+        if remote.is_empty() || old <= NEIGHBORS {
+            return;
+        }
+        let (added, search) = (rows.replicate_rows(comm, &remote), Search::exact(rows.width()));
+        self.points = stack(&self.points, &added);
+        let near = nearest_others(comm, &search, &self.points, old);
+        self.near.index = stack(&self.near.index, &near.index);
+        self.near.squared = stack(&self.near.squared, &near.squared);
+        let found = search.nearest(&rows.local.pick(own.iter().copied()), &added, 1);
+        for ((row, &index), &squared) in own.into_iter().zip(&found.index).zip(&found.squared) {
+            if squared < self.home.squared[[row, 0]] {
+                self.home.index[[row, 0]] = old as u32 + index;
+                self.home.squared[[row, 0]] = squared;
+            }
+        }
+    }
+}
+
+fn stack<T: Copy>(upper: &Array2<T>, lower: &Array2<T>) -> Array2<T> {
+    matrix([upper.flat(), lower.flat()].concat(), upper.ncols())
+}
+
+/// The squared distance to a point's last neighbour.
+fn squared_radius(near: &Neighbors, point: usize) -> f32 {
+    near.squared[[point, near.squared.ncols() - 1]]
+}
+
+/// Whether the usual group has fewer seeds than a seed has neighbours. In a smooth cloud, four
+/// times the neighbours always lie the same factor farther out.
+fn spans_gaps(near: &Neighbors) -> bool {
+    /// Smooth clouds give about 0.9.
+    const JUMP: f32 = 1.3;
+    let growth = |from: usize| {
+        let factor = |squared: &[f32]| {
+            Some((squared.get(4 * from - 1)? / squared[from - 1].max(1e-30)).ln())
+        };
+        median(&mut Vec::from_iter(near.squared.each().filter_map(factor)))
+    };
+    growth(NEIGHBORS / 4).zip(growth(1)).is_some_and(|(outer, inner)| outer > JUMP * inner)
+}
+
+/// Collective. For the points from `first` on, the nearest others. A lone point gets itself.
+fn nearest_others(
+    comm: &Comm,
+    search: &Search,
+    points: &ArrayRef2<f32>,
+    first: usize,
+) -> Neighbors {
+    let own = comm.share(points.nrows() - first);
+    let own = first + own.start..first + own.end;
+    // In a tiny input, all the neighbours would span several clusters. Later points follow suit.
+    let count = NEIGHBORS.min(if first > 0 { first } else { points.nrows() }.isqrt());
+    let found = search.queries(&points.part(own.clone())).nearest(comm, points, count + 1);
+    let (mut index, mut squared) = (Vec::new(), Vec::new());
+    for ((point, others), distances) in own.zip(found.index.each()).zip(found.squared.each()) {
+        let pairs = others.iter().zip(distances);
+        for (&other, &distance) in
+            pairs.filter(|pair| *pair.0 as usize != point || others.len() == 1).take(count)
+        {
+            index.push(other);
+            squared.push(distance);
+        }
+    }
+    Neighbors {
+        index: matrix(comm.all_gather(&index), count),
+        squared: matrix(comm.all_gather(&squared), count),
+    }
+}
+
+/// Collective. The points that remain when each crowd of near copies is thinned to one or two.
+/// A crowd's neighbours are all its own, so it would look like a cluster wherever it lay.
+fn without_near_copies(
+    comm: &Comm,
+    search: &Search,
+    points: &Array2<f32>,
+    near: &Neighbors,
+) -> Vec<usize> {
+    let all = 0..points.nrows();
+    let mut radii = Vec::from_iter(all.clone().map(|point| squared_radius(near, point)));
+    let close = NEAR_COPY * median(&mut radii).expect("there is a seed");
+    let (mut crowded, mut kept): (Vec<_>, Vec<_>) =
+        all.partition(|&point| squared_radius(near, point) < close);
+    // A round sees only each point's nearest others, so a large crowd takes several.
+    while crowded.len() > 1 {
+        let near = nearest_others(comm, search, &points.pick(crowded.iter().copied()), 0);
+        let rank = |at: usize| mix(crowded[at] as u64);
+        let stays = |&at: &usize| {
+            let mut others = near.index.at(at).iter().zip(near.squared.at(at));
+            others.all(|(&other, &squared)| squared >= close || rank(other as usize) > rank(at))
+        };
+        let staying = Vec::from_iter((0..crowded.len()).filter(stays).map(|at| crowded[at]));
+        if std::mem::replace(&mut crowded, staying).len() == crowded.len() {
+            break;
+        }
+    }
+    kept.extend(crowded);
+    kept.sort_unstable();
+    kept
+}

@@ -1,0 +1,202 @@
+//! The clumps as a graph: what each holds, and what lies between two.
+
+use super::agglomerate::Links;
+use super::clumps::Clumping;
+use super::shape::{AXES, Shape};
+use super::web::Web;
+use crate::comm::{Comm, Spread};
+use crate::consensus::Anchoring;
+use crate::linalg::Padded;
+use crate::matrix::{RowSlices, median};
+use crate::preprocess::principal_axes;
+use crate::rng::Seed;
+use crate::search::group_by_key;
+use ndarray::Array2;
+use rustc_hash::FxHashMap;
+
+/// The seeds that the principal axes are taken from.
+const AXIS_SEEDS: usize = 2048;
+/// Links of fewer rows than this do not make two clumps neighbours.
+const LEAST_ROWS: f32 = 1e-3;
+
+/// Seeds that have joined: a clump, or a cluster of clumps.
+#[derive(Clone)]
+pub struct Group {
+    pub rows: f32,
+    pub seeds: f32,
+    /// The sum over its seeds.
+    pub sparseness: f32,
+    pub part: u32,
+    pub shape: Shape,
+}
+
+#[derive(Clone, Copy)]
+pub struct Bond {
+    /// The rows that lean across.
+    pub rows: f32,
+    /// The same, each times the share of the members that put both ends in one cluster.
+    pub agreed: f32,
+    /// The rows that would cross in a step to a random row of their cluster in a random member.
+    pub shared: f32,
+    /// The seeds on the border, and the sum of their sparseness.
+    pub border: f32,
+    pub sparseness: f32,
+    /// The least squared distance between two of their clumps.
+    pub squared_gap: f32,
+}
+
+impl Bond {
+    const NONE: Self = Self {
+        rows: 0.0,
+        agreed: 0.0,
+        shared: 0.0,
+        border: 0.0,
+        sparseness: 0.0,
+        squared_gap: f32::INFINITY,
+    };
+}
+
+impl std::ops::AddAssign for Bond {
+    fn add_assign(&mut self, other: Self) {
+        self.rows += other.rows;
+        self.agreed += other.agreed;
+        self.shared += other.shared;
+        self.border += other.border;
+        self.sparseness += other.sparseness;
+        self.squared_gap = self.squared_gap.min(other.squared_gap);
+    }
+}
+
+#[derive(Clone)]
+pub struct Bonds {
+    pub groups: Vec<Group>,
+    /// They connect all the clumps.
+    pub links: Links<Bond>,
+    /// The usual squared distance from a clump to the next.
+    pub squared_spacing: f32,
+}
+
+impl Bonds {
+    /// With `keeps_parts`, the clumps of each part are connected among themselves too.
+    pub fn new(
+        points: &Array2<f32>,
+        web: &Web,
+        anchoring: &Anchoring,
+        clumping: &Clumping,
+        keeps_parts: bool,
+    ) -> Self {
+        let groups = groups(&in_few_axes(points), web, clumping);
+        let mut bonds = along_strands(web, anchoring, clumping);
+        bonds.retain(|_, bond| bond.rows > LEAST_ROWS);
+        let spanning = spanning_tree(&groups, keeps_parts);
+        let squared = |[a, b]: [u32; 2]| {
+            groups[a as usize].shape.squared_distance(&groups[b as usize].shape) as f32
+        };
+        let mut gaps = Vec::from_iter(spanning.iter().map(|&pair| squared(pair)));
+        spanning.into_iter().for_each(|pair| _ = bonds.entry(pair).or_insert(Bond::NONE));
+
+        let shares = cluster_shares(web, anchoring, clumping);
+        let mut links = vec![Vec::new(); groups.len()];
+        for ([a, b], mut bond) in bonds {
+            bond.squared_gap = squared([a, b]);
+            bond.shared = match &shares {
+                Some(shares) => shares.row(a as usize).dot(&shares.row(b as usize)),
+                None => bond.rows,
+            };
+            links[a as usize].push((b, bond));
+            links[b as usize].push((a, bond));
+        }
+        Self { groups, links, squared_spacing: median(&mut gaps).unwrap_or(1.0).max(1e-20) }
+    }
+}
+
+fn in_few_axes(points: &Array2<f32>) -> Array2<f32> {
+    if points.ncols() <= AXES {
+        return points.clone();
+    }
+    let some = points.pick((0..points.nrows()).step_by(points.nrows().div_ceil(AXIS_SEEDS)));
+    let solo = Comm::solo();
+    Padded::new(&principal_axes(&solo, Spread::new(&solo, some), AXES, Seed(0))).multiply(points)
+}
+
+fn groups(points: &Array2<f32>, web: &Web, clumping: &Clumping) -> Vec<Group> {
+    let count = clumping.tops.len();
+    let keys = Vec::from_iter(clumping.of_seed.iter().map(|clump| clump.unwrap_or(count as u32)));
+    let (order, ranges) = group_by_key(&keys, count + 1);
+    let group = |range: &std::ops::Range<usize>| {
+        let seeds = order[range.clone()].iter().map(|&seed| seed as usize);
+        Group {
+            rows: seeds.clone().map(|seed| web.rows[seed]).sum(),
+            seeds: range.len() as f32,
+            sparseness: seeds.clone().map(|seed| web.sparseness[seed]).sum(),
+            part: web.part[order[range.start] as usize],
+            shape: Shape::of(seeds.map(|seed| (points.at(seed), web.rows[seed]))),
+        }
+    };
+    ranges[..count].iter().map(group).collect()
+}
+
+/// The bonds of the pairs, lower clump first, that the seeds' strands link.
+fn along_strands(
+    web: &Web,
+    anchoring: &Anchoring,
+    clumping: &Clumping,
+) -> FxHashMap<[u32; 2], Bond> {
+    let labels = anchoring.ballots.as_ref().map(|ballots| ballots.commonest());
+    let agreement = |labels: &Array2<u32>, ends: [usize; 2]| {
+        let [a, b] = ends.map(|seed| labels.at(anchoring.of_seed[seed].expect("linked") as usize));
+        let voting = a.iter().zip(b).filter(|&(a, b)| *a.max(b) != u32::MAX);
+        let (same, all) =
+            voting.fold((0, 0), |(same, all), (a, b)| (same + u32::from(a == b), all + 1));
+        if all > 0 { same as f32 / all as f32 } else { 1.0 }
+    };
+    let mut bonds = FxHashMap::default();
+    for strand in &web.strands {
+        let ends = [strand.from as usize, strand.to as usize];
+        if let [Some(a), Some(b)] = ends.map(|seed| clumping.of_seed[seed])
+            && a != b
+        {
+            *bonds.entry([a.min(b), a.max(b)]).or_insert(Bond::NONE) += Bond {
+                rows: strand.rows,
+                agreed: strand.rows * labels.as_ref().map_or(1.0, |labels| agreement(labels, ends)),
+                border: strand.even,
+                sparseness: strand.even * web.sparseness[ends[0]].midpoint(web.sparseness[ends[1]]),
+                ..Bond::NONE
+            };
+        }
+    }
+    bonds
+}
+
+/// clumps × the members' clusters, scaled so that two rows' product is their bond's `shared`.
+fn cluster_shares(web: &Web, anchoring: &Anchoring, clumping: &Clumping) -> Option<Array2<f32>> {
+    let ballots = anchoring.ballots.as_ref()?;
+    let mut shares = Array2::<f32>::zeros((clumping.tops.len(), ballots.counts.cols()));
+    for (&rows, (anchor, column)) in &ballots.counts {
+        if let Some(clump) = clumping.of_seed[web.seed_of[anchor as usize] as usize] {
+            shares[[clump as usize, column as usize]] += rows as f32;
+        }
+    }
+    let totals = shares.sum_axis(ndarray::Axis(0)) * ballots.members() as f32;
+    Some(shares / totals.mapv(|total| total.max(1.0).sqrt()))
+}
+
+/// Prim's tree on the centres, as pairs with the lower clump first.
+fn spanning_tree(groups: &[Group], keeps_parts: bool) -> Vec<[u32; 2]> {
+    let mut outside = Vec::from_iter((1..groups.len()).map(|at| ((true, f64::INFINITY), 0, at)));
+    let (mut added, mut pairs) = (0, Vec::new());
+    while !outside.is_empty() {
+        for (gap, inside, at) in &mut outside {
+            let (a, b) = (&groups[added], &groups[*at]);
+            let own = (keeps_parts && a.part != b.part, a.shape.squared_distance(&b.shape));
+            if own < *gap {
+                (*gap, *inside) = (own, added);
+            }
+        }
+        let nearest = crate::matrix::arg_max(outside.iter().map(|gap| std::cmp::Reverse(gap.0)));
+        let (_, inside, at) = outside.swap_remove(nearest);
+        pairs.push([inside.min(at) as u32, inside.max(at) as u32]);
+        added = at;
+    }
+    pairs
+}

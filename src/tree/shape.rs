@@ -1,0 +1,131 @@
+//! A group's size, centre and covariance in a few principal axes.
+
+/// More axes cost cubic time for each pair, and add mostly noise.
+pub const AXES: usize = 16;
+/// A small group's covariance is blended with this many seeds' worth of its pair's.
+const PRIOR_SEEDS: f64 = 10.0;
+/// The share of the mean variance that is added to every axis, so that a flat one decides nothing.
+const RIDGE: f64 = 0.025;
+/// A joining group counts as no farther than this many times the pair's squared spread, so that
+/// an outlier does not stretch the cluster that takes it in.
+const FARTHEST: f64 = 25.0;
+
+#[derive(Clone)]
+pub struct Shape {
+    axes: usize,
+    seeds: f64,
+    rows: f64,
+    centre: [f64; AXES],
+    /// The lower triangle of the summed outer products about the centre.
+    scatter: [[f64; AXES]; AXES],
+}
+
+impl Shape {
+    /// Of points with their rows, of which there is at least one.
+    pub fn of<'a>(points: impl Iterator<Item = (&'a [f32], f32)> + Clone) -> Self {
+        let mut shape =
+            Self { axes: 0, seeds: 0.0, rows: 0.0, centre: [0.0; _], scatter: [[0.0; _]; _] };
+        for (point, rows) in points.clone() {
+            (shape.axes, shape.seeds) = (point.len(), shape.seeds + 1.0);
+            shape.rows += f64::from(rows);
+            for (sum, &value) in shape.centre.iter_mut().zip(point) {
+                *sum += f64::from(rows) * f64::from(value);
+            }
+        }
+        shape.centre = shape.centre.map(|sum| sum / shape.rows);
+        for (point, rows) in points {
+            let offset = |axis| point.get(axis).map_or(0.0, |&at| at as f64 - shape.centre[axis]);
+            shape.add_outer(std::array::from_fn(offset), rows.into());
+        }
+        shape
+    }
+
+    fn add_outer(&mut self, offset: [f64; AXES], weight: f64) {
+        for (axis, row) in self.scatter[..self.axes].iter_mut().enumerate() {
+            let factor = weight * offset[axis];
+            row[..=axis].iter_mut().zip(offset).for_each(|(sum, other)| *sum += factor * other);
+        }
+    }
+
+    /// The mean squared distance from the centre.
+    pub fn spread(&self) -> f64 {
+        (0..self.axes).map(|axis| self.scatter[axis][axis]).sum::<f64>() / self.rows
+    }
+
+    fn offset_to(&self, other: &Self) -> [f64; AXES] {
+        std::array::from_fn(|axis| other.centre[axis] - self.centre[axis])
+    }
+
+    pub fn squared_distance(&self, other: &Self) -> f64 {
+        self.offset_to(other)[..self.axes].iter().map(|offset| offset * offset).sum()
+    }
+
+    /// `least_spread` stands in for the spread of groups that have none.
+    pub fn join(&mut self, other: &Self, least_spread: f64) {
+        let farthest = FARTHEST * (self.spread() + other.spread() + least_spread);
+        let shrink = (farthest / self.squared_distance(other)).min(1.0).sqrt();
+        let (offset, rows) = (self.offset_to(other).map(|at| at * shrink), self.rows + other.rows);
+        let (base, share) = match self.rows >= other.rows {
+            true => (self.centre, other.rows / rows),
+            false => (other.centre, -self.rows / rows),
+        };
+        self.centre = std::array::from_fn(|axis| base[axis] + share * offset[axis]);
+        let sums = self.scatter.as_flattened_mut().iter_mut();
+        sums.zip(other.scatter.as_flattened()).for_each(|(sum, other)| *sum += other);
+        self.add_outer(offset, self.rows * other.rows / rows);
+        (self.rows, self.seeds) = (rows, self.seeds + other.seeds);
+    }
+
+    /// The distance between the centres over the sum of both deviations, in the direction that
+    /// parts them best (Fisher's). The halves of one Gaussian have 1.3, and of a uniform bar 1.7.
+    pub fn separation(&self, other: &Self) -> f64 {
+        let own_share = |shape: &Self| {
+            let pooled = shape.seeds / (self.seeds + other.seeds);
+            (shape.seeds + PRIOR_SEEDS * pooled) / (shape.seeds + PRIOR_SEEDS)
+        };
+        let lean = own_share(self) - own_share(other);
+        let weights = [(1.0 + lean) / self.rows, (1.0 - lean) / other.rows];
+        let summed =
+            |i: usize, j: usize| weights[0] * self.scatter[i][j] + weights[1] * other.scatter[i][j];
+        let trace: f64 = (0..self.axes).map(|axis| summed(axis, axis)).sum();
+        let ridge = RIDGE * trace / self.axes as f64 + 1e-30;
+
+        // Cholesky's factor of the summed covariances, and the offset solved through it.
+        let (mut factor, mut solved) = ([[0.0; AXES]; AXES], self.offset_to(other));
+        let dot = |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f64>();
+        for i in 0..self.axes {
+            for j in 0..i {
+                factor[i][j] = (summed(i, j) - dot(&factor[i][..j], &factor[j])) * factor[j][j];
+            }
+            // The diagonal is kept inverted.
+            let rest = summed(i, i) + ridge - dot(&factor[i][..i], &factor[i]);
+            factor[i][i] = rest.max(ridge).sqrt().recip();
+            solved[i] = (solved[i] - dot(&factor[i][..i], &solved)) * factor[i][i];
+        }
+        (dot(&solved, &solved) / 2.0).sqrt()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::matrix::RowSlices;
+    use crate::rng::normal_rows;
+
+    #[test]
+    fn halves_of_a_gaussian_have_the_known_separation_and_join_to_the_whole() {
+        let rows = normal_rows(40_000, 5, 1);
+        let half = |sign: f32| {
+            Shape::of(rows.each().filter(move |row| sign * row[1] > 0.0).map(|row| (row, 2.0)))
+        };
+        // A half-normal has the mean √(2/π) and the variance 1 − 2/π.
+        let share = 2.0 / std::f64::consts::PI;
+        let (mut low, high) = (half(-1.0), half(1.0));
+        assert!((low.separation(&high) - (share / (1.0 - share)).sqrt()).abs() < 0.06);
+        low.join(&high, 0.0);
+        let whole = Shape::of(rows.each().map(|row| (row, 2.0)));
+        assert!(
+            (low.spread() - whole.spread()).abs() < 1e-9 && low.squared_distance(&whole) < 1e-18
+        );
+    }
+}

@@ -1,0 +1,154 @@
+//! The tree's upper merges. One score weighs how cleanly two groups are set apart against how many
+//! rows they hold, and the pair with the strongest tie joins first.
+//!
+//! The score is a sum of logs, so each weight below is an exponent. docs/methods.md says what
+//! each term is worth.
+
+use super::agglomerate::{Linkage, agglomerate};
+use super::bonds::{Bond, Bonds, Group};
+use crate::survey::NEIGHBORS;
+
+/// The exponents of a tie's terms.
+#[derive(Clone, Copy)]
+pub struct Weights {
+    /// Of the link as the members see it at the border. The rest goes to the clusters they share.
+    pub agreed: f32,
+    /// Of the smaller and the larger group's rows. More gives clusters of more even size.
+    pub smaller: f32,
+    pub larger: f32,
+    /// Of their spread. More keeps a tight group whole, and sets outliers apart.
+    pub spread: f32,
+    /// Of the fall in density at the border, in four dimensions. Density is ever less certain in
+    /// more, so this shrinks with their square.
+    pub valley: f32,
+    /// Of Fisher's separation.
+    pub separation: f32,
+}
+
+impl Weights {
+    pub const USUAL: Self = Self {
+        agreed: 0.55,
+        smaller: 1.6,
+        larger: 0.7,
+        spread: 0.7,
+        valley: 1.05,
+        separation: 1.7,
+    };
+}
+
+/// The rows that link any two neighbours at least, so that a few rows are never a cluster just
+/// because nothing links them.
+const LEAST_LINK: f32 = 0.75;
+/// Between groups of one size, that link falls with this power of the squared gap. The power
+/// shrinks as their sizes differ, so that no distance lets a few rows outrank a cluster.
+const GAP_POWER: f32 = 0.6;
+/// Past this a valley is as good as empty, and sizes decide.
+const DEEPEST: f32 = 3.0;
+/// Seeds' worth of the deepest valley that every border starts with: one with no seeds is empty.
+const EMPTY_BORDER: f32 = 0.3;
+/// Below the first, groups lie around each other and their centres say nothing. Past the second,
+/// they do not touch.
+const SEPARATIONS: [f32; 2] = [0.5, 3.2];
+/// Members can put a small group in a cluster that it has no link with. So their shared clusters
+/// count for at most this many times the links.
+const MOST_SHARED: f32 = 20.0;
+/// Gaps past this many squared spacings are all alike.
+const WIDEST_GAP: f32 = 1e6;
+/// Puts every merge across parts after all merges within them.
+const ACROSS_PARTS: f32 = 1000.0;
+
+/// What is known about the border that one merge closed.
+#[derive(Debug, Clone, Copy)]
+pub struct Split {
+    pub tie: f32,
+    /// The rows on the smaller side.
+    pub rows: f32,
+    /// Their share of all rows.
+    pub share: f32,
+    /// The log of the fall in density from the sparser side to the border.
+    pub valley: f32,
+    /// The seeds on the border.
+    pub border: f32,
+    pub separation: f32,
+    /// The links across, over those that a cut through one round lump of that size would have.
+    pub leak: f32,
+}
+
+struct Ties {
+    groups: Vec<Group>,
+    weights: Weights,
+    total_rows: f32,
+    squared_spacing: f32,
+    dimension: f32,
+    keeps_parts: bool,
+    splits: Vec<Split>,
+}
+
+/// Merges the clumps down to one. With `keeps_parts`, each part is whole before any two join.
+pub fn merge(
+    Bonds { groups, links, squared_spacing }: Bonds,
+    weights: Weights,
+    dimension: f32,
+    keeps_parts: bool,
+) -> (Vec<[u32; 2]>, Vec<Split>) {
+    let (total_rows, splits) = (groups.iter().map(|group| group.rows).sum(), Vec::new());
+    let mut ties =
+        Ties { groups, weights, total_rows, squared_spacing, dimension, keeps_parts, splits };
+    (agglomerate(&mut ties, links), ties.splits)
+}
+
+impl Ties {
+    fn valley(&self, a: &Group, b: &Group, bond: &Bond) -> f32 {
+        let inside = (a.sparseness / a.seeds).max(b.sparseness / b.seeds);
+        let fall = (bond.sparseness - inside * bond.border) * self.dimension;
+        ((fall + EMPTY_BORDER * DEEPEST) / (bond.border + EMPTY_BORDER)).min(DEEPEST)
+    }
+
+    fn tie(&self, a: &Group, b: &Group, bond: &Bond) -> f32 {
+        let weights = &self.weights;
+        let gap = (bond.squared_gap / self.squared_spacing).clamp(1.0, WIDEST_GAP);
+        let (smaller, larger) = (a.rows.min(b.rows), a.rows.max(b.rows));
+        let floor = LEAST_LINK * gap.powf(-GAP_POWER * (smaller / larger).sqrt());
+        let log_share = |rows: f32| (rows / self.total_rows).ln();
+        let link = weights.agreed * log_share(bond.agreed + floor)
+            + (1.0 - weights.agreed) * log_share(bond.shared.min(MOST_SHARED * bond.rows) + floor);
+        let size = weights.smaller * log_share(smaller) + weights.larger * log_share(larger);
+        let spread = (a.shape.spread() + b.shape.spread()) / f64::from(self.squared_spacing);
+        let separation =
+            (a.shape.separation(&b.shape) as f32).clamp(SEPARATIONS[0], SEPARATIONS[1]);
+        let certainty = (4.0 / self.dimension.max(2.0)).powi(2);
+        link - size
+            - weights.spread * (spread + 1e-3).ln() as f32
+            - weights.valley * certainty * self.valley(a, b, bond).max(0.0)
+            - weights.separation * separation.ln()
+    }
+}
+
+impl Linkage for Ties {
+    type Link = Bond;
+
+    fn score(&self, a: usize, b: usize, bond: &Bond) -> Option<f32> {
+        let (a, b) = (&self.groups[a], &self.groups[b]);
+        let across = self.keeps_parts && a.part != b.part;
+        Some(self.tie(a, b, bond) - if across { ACROSS_PARTS } else { 0.0 })
+    }
+
+    fn join(&mut self, kept: usize, gone: usize, bond: &Bond) {
+        let (a, b) = (&self.groups[kept], &self.groups[gone]);
+        let through_lump = (NEIGHBORS as f32 / (a.seeds + b.seeds)).powf(self.dimension.recip());
+        self.splits.push(Split {
+            tie: self.tie(a, b, bond),
+            rows: a.rows.min(b.rows),
+            share: a.rows.min(b.rows) / self.total_rows,
+            valley: self.valley(a, b, bond),
+            border: bond.border,
+            separation: a.shape.separation(&b.shape).min(1e6) as f32,
+            leak: bond.rows * (a.rows.recip() + b.rows.recip()) / through_lump,
+        });
+        let [a, b] = self.groups.get_disjoint_mut([kept, gone]).expect("two groups");
+        a.rows += b.rows;
+        a.seeds += b.seeds;
+        a.sparseness += b.sparseness;
+        a.shape.join(&b.shape, self.squared_spacing.into());
+    }
+}

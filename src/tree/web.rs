@@ -1,0 +1,82 @@
+//! The seeds as a weighted graph: how many rows each stands for, and how they are linked.
+
+use crate::consensus::Anchoring;
+use crate::matrix::{RowSlices, squared};
+use crate::search::group_by_key;
+use crate::survey::Seeds;
+
+/// A seed's last link has e to the minus this of its first one's weight.
+const DECAY: f32 = 4.0;
+/// A seed with more than this many times the mean rows holds copies, which are no density.
+const MOST_ROWS: f32 = 4.0;
+
+/// A link from a seed to one of its nearest others.
+pub struct Strand {
+    pub from: u32,
+    pub to: u32,
+    /// Half of the rows of `from` that lean this way; the link back holds the other half.
+    pub rows: f32,
+    /// Its share of `from` when all neighbours count alike, halved likewise.
+    pub even: f32,
+}
+
+pub struct Web {
+    /// Each anchor's seed in the tree.
+    pub seed_of: Vec<u32>,
+    /// For each seed. A stray has no rows and no strands.
+    pub rows: Vec<f32>,
+    pub part: Vec<u32>,
+    /// The log of the usual distance between rows around the seed.
+    pub sparseness: Vec<f32>,
+    pub strands: Vec<Strand>,
+}
+
+impl Web {
+    pub fn new(seeds: &Seeds, anchoring: &Anchoring, dimension: f32) -> Self {
+        let parts = anchoring.label.iter().max().expect("an anchor") + 1;
+        let part_of = |own: &Option<u32>| own.map_or(parts, |own| anchoring.label[own as usize]);
+        let part = Vec::from_iter(anchoring.of_seed.iter().map(part_of));
+        let seed_of = seeds_in_tree(seeds, anchoring, &part, parts as usize);
+        let mut rows = vec![0.0; seeds.count()];
+        seed_of.iter().zip(&anchoring.rows).for_each(|(&at, &own)| rows[at as usize] += own as f32);
+
+        let most_rows = MOST_ROWS * rows.iter().sum::<f32>() / rows.len() as f32;
+
+        let (mut strands, mut weights) = (Vec::new(), Vec::new());
+        let near = seeds.near.index.each().zip(seeds.near.squared.each());
+        for ((others, squared), from) in near.zip(0..).filter(|pair| rows[pair.1 as usize] > 0.0) {
+            let rate = DECAY / (squared[squared.len() - 1] - squared[0]).max(1e-30);
+            weights.clear();
+            weights.extend(squared.iter().map(|own| ((squared[0] - own) * rate).exp()));
+            let scale = rows[from as usize] / weights.iter().sum::<f32>();
+            for ((&to, &squared), weight) in others.iter().zip(squared).zip(&weights) {
+                let half = seeds.firmness(to, squared) / 2.0;
+                if rows[to as usize] > 0.0 {
+                    let even = half / others.len() as f32;
+                    strands.push(Strand { from, to, rows: half * weight * scale, even });
+                }
+            }
+        }
+        // Where chance left few seeds, each holds more rows, and so the rows give the density.
+        let sparseness = |(others, squared): (&[u32], &[f32])| {
+            let held = others.iter().map(|&other| rows[other as usize].clamp(1.0, most_rows));
+            let mean = squared.iter().sum::<f32>() / squared.len() as f32;
+            mean.max(1e-30).ln() / 2.0 - held.sum::<f32>().ln() / dimension
+        };
+        let sparseness =
+            seeds.near.index.each().zip(seeds.near.squared.each()).map(sparseness).collect();
+        Self { seed_of, rows, part, sparseness, strands }
+    }
+}
+
+/// Rows that the cut took away from their seed go with the nearest seed of their own part.
+fn seeds_in_tree(seeds: &Seeds, anchoring: &Anchoring, part: &[u32], parts: usize) -> Vec<u32> {
+    let (order, ranges) = group_by_key(part, parts + 1);
+    let seed_of = |((&seed, &own), point): ((&u32, &u32), &[f32])| {
+        let mut near = std::iter::once(&seed).chain(seeds.near.index.at(seed as usize));
+        let distance = |seed: &&u32| squared(point, seeds.points.at(**seed as usize)).to_bits();
+        let anywhere = || order[ranges[own as usize].clone()].iter().min_by_key(distance);
+        *near.find(|&&seed| part[seed as usize] == own).or_else(anywhere).unwrap_or(&seed)
+    };
+    anchoring.seed.iter().zip(&anchoring.label).zip(anchoring.points.each()).map(seed_of).collect()
+}
