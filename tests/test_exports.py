@@ -41,6 +41,7 @@ def test_an_ending_that_we_cannot_write_is_refused(name, tmp_path):
 
 def test_predict_has_a_default_output_that_is_not_its_model(tmp_path):
     succeed(save(tmp_path / "x.h5", X), "-k", 2, cwd=tmp_path)
-    assert "predicted.h5" in succeed("predict", "result.h5", "x.h5", cwd=tmp_path).stdout
+    done = succeed("predict", "result.h5", "x.h5", "--quiet", cwd=tmp_path)
+    assert "predicted.h5" in done.stdout and done.stderr == ""
     with h5py.File(tmp_path / "result.h5") as old, h5py.File(tmp_path / "predicted.h5") as new:
         np.testing.assert_array_equal(old["labels"], new["labels"])

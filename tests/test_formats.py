@@ -326,7 +326,7 @@ FORMS = {
     "parquet-parts": (parts("parquet", pd.DataFrame.to_parquet), {}),
     "array.zarr": (zarr_array, BESIDE),
     "v2.zarr": (zarr_group(X.astype(">i2"), 2, chunks=(700, 4), order="F", compressors=BLOSC), {}),
-    "shards.zarr": (zarr_group(chunks=(500, 3), shards=(4000, 6)), {}),
+    "shards.zarr": (zarr_group(chunks=(700, 4), shards=(2800, 8)), {}),
     "stored.zip": (zipped(zarr_group(chunks=(500, 6), shards=(4000, 6))), {}),
     "deflated.zip": (zipped(zarr_group(version=2), zipfile.ZIP_DEFLATED, "x.zarr/"), {}),
     "cells.zarr": (h5ad(scipy.sparse.csr_matrix(X)), {}),

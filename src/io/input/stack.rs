@@ -6,7 +6,7 @@ use super::scratch::Scratch;
 use super::settings::{InputSettings, Missing};
 use super::side::SideFile;
 use super::tile::{Cells, Tile};
-use super::{categories, columns, files, paths, periods};
+use super::{binary, categories, columns, files, paths, periods};
 use crate::comm::Comm;
 use crate::error::{Result, refuse};
 use crate::io::output::ours;
@@ -28,6 +28,7 @@ impl Input {
             refuse!("the config names no data; add path = \"data.h5\" under [input]");
         }
         let paths = comm.on_root(|| paths::expand(&settings.path, &ours::is_output))?;
+        binary::share_among(comm.size());
         let scratch = &Scratch::new(comm);
         let mut elsewhere = Vec::new();
         let mut is_inside = |side, name: &str| -> Result<bool> {

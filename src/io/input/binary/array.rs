@@ -186,10 +186,11 @@ impl Array {
                 items.start += count;
             } else {
                 let (held, block) = self.window_around(items.start);
-                let keep = matches!(*self.storage, Storage::Library(_, Some(_)));
+                let is_chunked = matches!(*self.storage, Storage::Library(_, Some(_)));
+                let whole = is_chunked.then(|| self.items() * item);
                 let fill = |out: &mut [u8]| self.fill_window(&block, out);
                 let bytes =
-                    cache::window((self.number, held.start), held.len() * item, keep, fill)?;
+                    cache::window((self.number, held.start), held.len() * item, whole, fill)?;
                 let end = items.end.min(held.end);
                 take(&bytes[(items.start - held.start) * item..(end - held.start) * item]);
                 items.start = end;

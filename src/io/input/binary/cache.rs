@@ -7,6 +7,8 @@ use std::rc::Rc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 const BUDGET_BYTES: usize = 256 << 20;
+/// What is kept of an array that cannot stay whole: enough to read a batch's side columns.
+const PASSING_BYTES: usize = 16 << 20;
 
 /// An array's number, and the first item of its window.
 type Key = (usize, usize);
@@ -17,6 +19,11 @@ pub fn new_owner() -> usize {
     COUNT.fetch_add(1, Ordering::Relaxed)
 }
 
+/// Tells this rank's cache how many ranks share each array.
+pub fn share_among(ranks: usize) {
+    CACHE.with_borrow_mut(|cache| cache.others = ranks - 1);
+}
+
 #[derive(Default)]
 struct Cache {
     /// Each window with the time of its last use.
@@ -24,6 +31,8 @@ struct Cache {
     by_age: BTreeMap<u64, Key>,
     clock: u64,
     bytes: usize,
+    /// How many other ranks share the rows.
+    others: usize,
 }
 
 thread_local!(static CACHE: RefCell<Cache> = RefCell::default());
@@ -37,9 +46,16 @@ impl Cache {
     }
 
     /// Makes room for `len` bytes, in the memory of a window that goes if there is one.
-    fn make_room(&mut self, array: usize, len: usize, keep_others: bool) -> Vec<u8> {
-        let own = self.windows.range((array, 0)..(array + 1, 0)).next().map(|(&key, _)| key);
-        let mut freed = own.filter(|_| !keep_others).and_then(|key| self.remove(key));
+    fn make_room(&mut self, array: usize, len: usize, whole: Option<usize>) -> Vec<u8> {
+        let allowed = match whole {
+            Some(whole) if whole / (self.others + 1) <= BUDGET_BYTES => usize::MAX,
+            Some(_) => PASSING_BYTES / len.max(1),
+            None => 0,
+        };
+        let own = || self.windows.range((array, 0)..(array + 1, 0));
+        let oldest = (allowed < usize::MAX && own().count() > allowed)
+            .then(|| own().min_by_key(|(_, (used, _))| *used).map(|(&key, _)| key));
+        let mut freed = oldest.flatten().and_then(|key| self.remove(key));
         while let Some((_, &oldest)) = self.by_age.first_key_value()
             && self.bytes + len > BUDGET_BYTES
         {
@@ -52,19 +68,19 @@ impl Cache {
     }
 }
 
-/// The window at `key`, which `fill` makes if need be. An array whose windows are cheap to make
-/// does not `keep_others`.
+/// The window at `key`, which `fill` makes if need be. An array whose windows are costly to make
+/// gives its `whole` size, and keeps them if this rank's share of it fits.
 pub fn window(
     key: Key,
     len: usize,
-    keep_others: bool,
+    whole: Option<usize>,
     fill: impl FnOnce(&mut [u8]) -> Result<()>,
 ) -> Result<Rc<Vec<u8>>> {
     CACHE.with_borrow_mut(|cache| {
         let window = match cache.remove(key) {
             Some(window) => window,
             None => {
-                let mut bytes = cache.make_room(key.0, len, keep_others);
+                let mut bytes = cache.make_room(key.0, len, whole);
                 fill(&mut bytes)?;
                 Rc::new(bytes)
             }

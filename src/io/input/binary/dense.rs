@@ -69,7 +69,7 @@ impl Dense {
             run.read_whole(rows, &mut values)?;
         } else if self.runs.iter().all(|run| is_whole(run) && run.columns.len() == 1) {
             // With an array for each column, one transposition beats a scattered write for each.
-            let mut by_column = values.clone();
+            let mut by_column = bytemuck::zeroed_vec::<T>(values.len());
             for run in &self.runs {
                 run.read_whole(
                     rows.clone(),

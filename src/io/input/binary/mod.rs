@@ -15,6 +15,7 @@ mod texts;
 mod transpose;
 
 pub use array::{Array, Blocks, Storage, Stream};
+pub use cache::share_among;
 pub use chunked::{bytes_in, read_by_chunks};
 pub use field::{Field, Kind};
 pub use geometry::Geometry;

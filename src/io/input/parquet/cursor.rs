@@ -20,6 +20,8 @@ use std::sync::Arc;
 
 /// What a column's page and dictionary usually take together.
 const PAGE_BYTES: usize = 2 << 20;
+/// More keeps a column's dictionary in the CPU's cache for longer, and holds more for each column.
+const ROWS_AHEAD: usize = 1 << 14;
 /// Files that keep their cursors: the one that is being read, and those of its side columns.
 const FILES_KEPT: usize = 4;
 
@@ -61,6 +63,8 @@ pub struct File {
 struct Cursors {
     /// For each column that has been read, a [`Cursor`] of its type.
     by_column: rustc_hash::FxHashMap<usize, Box<dyn Any>>,
+    /// The first row and the bytes of each column's values that were decoded ahead.
+    ahead: rustc_hash::FxHashMap<usize, (usize, Vec<u8>)>,
     bytes: usize,
 }
 
@@ -128,6 +132,31 @@ impl File {
                 oldest.cursors.take();
             }
         });
+    }
+
+    /// Fills `out` with a column's values of `item` bytes from row `first` on. `decode` makes them,
+    /// for many more rows at a time than a tile has.
+    pub fn read_ahead(
+        &self,
+        column: usize,
+        (first, item): (usize, usize),
+        out: &mut [u8],
+        decode: impl Fn(usize, &mut [u8]) -> Result<()>,
+    ) -> Result<()> {
+        let (mut start, mut held) =
+            self.cursors.borrow_mut().ahead.remove(&column).unwrap_or_default();
+        let known =
+            first.checked_sub(start).and_then(|rows| held.get(rows * item..)).unwrap_or_default();
+        let (done, rest) = out.split_at_mut(known.len().min(out.len()));
+        done.copy_from_slice(&known[..done.len()]);
+        if !rest.is_empty() {
+            start = first + done.len() / item;
+            held.resize(rest.len().max(ROWS_AHEAD.min(self.rows() - start) * item), 0);
+            decode(start, &mut held)?;
+            rest.copy_from_slice(&held[..rest.len()]);
+        }
+        self.cursors.borrow_mut().ahead.insert(column, (start, held));
+        Ok(())
     }
 
     pub fn read<T: DataType>(

@@ -183,6 +183,16 @@ impl Leaf {
 
 impl Stream for Leaf {
     fn read(&self, first: usize, out: &mut [u8]) -> Result<()> {
+        let decode = |first, out: &mut [u8]| self.decode(first, out);
+        match self.number.filter(|_| !self.is_list()) {
+            Some(number) => self.file.read_ahead(self.column, (first, number.size), out, decode),
+            None => decode(first, out),
+        }
+    }
+}
+
+impl Leaf {
+    fn decode(&self, first: usize, out: &mut [u8]) -> Result<()> {
         let (number, unsigned) =
             (self.number.expect("only numbers are streamed"), self.is_unsigned());
         let is_decimal = self.schema.converted_type() == ConvertedType::DECIMAL;

@@ -16,10 +16,15 @@ use std::ops::Range;
 use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
-use zarrs::array::{ArrayBytes, ArrayShardedExt, ArraySubset, CodecOptions};
+use zarrs::array::{
+    ArrayBytes, ArrayShardedExt, ArrayShardedReadableExt, ArrayShardedReadableExtCache,
+    ArraySubset, CodecOptions,
+};
 
 /// How many chunks are looked for, to tell whether parts were never written.
 const CHUNKS_PROBED: u64 = 32;
+/// More saves reading a shard's index again, where the rows span many shards.
+const SHARDS_KEPT: usize = 32;
 
 pub fn root(path: &Path) -> Result<Node> {
     match Item::open(&Arc::new(Store::open(path)?), Place::root(path))? {
@@ -144,20 +149,22 @@ struct Chunks {
     /// The shape that is decoded at once, within a shard if there are shards.
     chunk: Vec<usize>,
     item: usize,
+    /// The indices of the shards that were read last.
+    indices: ArrayShardedReadableExtCache,
 }
 
 impl Blocks for Chunks {
     fn read(&self, block: &[Range<usize>], out: &mut [u8]) -> io::Result<()> {
-        let (options, is_sharded) = (one_thread(), self.array.is_sharded());
-        read_by_chunks(block, &self.chunk, self.item, out, |whole, wanted| {
+        let options = one_thread();
+        read_by_chunks(block, &self.chunk, self.item, out, |whole, _| {
+            if self.indices.len() > SHARDS_KEPT {
+                self.indices.clear();
+            }
             let index: Vec<u64> =
                 whole.iter().map(|axis| (axis.start / axis.len()) as u64).collect();
-            let bytes: ArrayBytes = match is_sharded {
-                true => self.array.retrieve_array_subset_opt(&subset(wanted), &options),
-                false => self.array.retrieve_chunk_opt(&index, &options),
-            }
-            .map_err(io::Error::other)?;
-            Ok((bytes.into_fixed().map_err(io::Error::other)?.into_owned(), !is_sharded))
+            let bytes = self.array.retrieve_subchunk_opt(&self.indices, &index, &options);
+            let bytes: ArrayBytes = bytes.map_err(io::Error::other)?;
+            Ok((bytes.into_fixed().map_err(io::Error::other)?.into_owned(), true))
         })
     }
 }
@@ -261,7 +268,12 @@ impl Object for Item {
             _ => Packing::default(),
         };
         let has_gaps = self.lacks_chunks(&array);
-        let chunks = Chunks { array, chunk: chunk.clone(), item: geometry.item };
+        let chunks = Chunks {
+            indices: ArrayShardedReadableExtCache::new(&array),
+            array,
+            chunk: chunk.clone(),
+            item: geometry.item,
+        };
         let mut array =
             Array::new(name, geometry, Storage::Library(Box::new(chunks), Some(chunk)), packing);
         array.has_gaps = has_gaps;
