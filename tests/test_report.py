@@ -78,7 +78,7 @@ def test_a_run_draws_every_part_and_the_command_draws_the_same(data):
     result = cluster(data, ranks=2, input__truth="y", output__report=str(path))
     page = Page(path)
     assert list(page.text)[1:] == [
-        *("Rows by cluster", "Clusters", "Profiles", "Confidence", "Scores"),
+        *("Rows by cluster", "Clusters", "Profiles", "Tree", "Confidence", "Scores"),
         *("Confusion matrix", "Evidence for k", "Time per phase", "Settings"),
         *("Members' agreement", "Members' weights"),
     ]
@@ -139,6 +139,15 @@ def test_what_the_run_chose_is_a_note_and_examples_go_by_id(tmp_path):
     assert page.count("", "p", "note") == len(result.summary["notes"]) > 0
     assert page.count("", "p", "warning") == 0
     assert f"cell{result['clusters/example_rows'][1, 0]}" in page.text["Clusters"]
+
+
+def test_the_tree_has_each_cluster_once_left_of_the_cut(tmp_path):
+    result = cluster(save(tmp_path / "data.h5", blobs([200] * 5)[0]), k=5)
+    page = report(result)
+    tips = page.text["Tree"][page.text["Tree"].index("k = 5") + 1 :]
+    clusters, shares = np.array(tips[::2], int), [float(tip.strip("%")) for tip in tips[1::2]]
+    assert len(clusters) == 11 and np.count_nonzero(np.diff(clusters)) == 4
+    assert np.bincount(clusters, shares) == pytest.approx([20] * 5, abs=0.5)
 
 
 @pytest.mark.parametrize("name", ["narrow", "wide"])
