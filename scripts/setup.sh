@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Sourced by the other scripts. Moves to the project's root, installs what a Debian or Ubuntu
-# machine lacks, and defines `build` and `python_tools`.
+# machine lacks, and defines `build`, `build_with_package` and `python_tools`.
 
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit 1
 
@@ -50,9 +50,22 @@ export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
 export OMPI_MCA_rmaps_base_oversubscribe=1 # Open MPI 4
 export PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe # Open MPI 5
 
+# shellcheck disable=SC2120  # Most callers pass nothing.
 build() {
-    cargo build --release --locked
+    cargo build --release --locked "$@"
     PATH=$(realpath "${CARGO_TARGET_DIR:-target}")/release:$PATH
+}
+
+# The package keeps to Python's stable ABI. PyO3 would otherwise ask the Python on the PATH, and
+# compile again whenever the PATH changes.
+export PYO3_NO_PYTHON=1
+
+# Also makes python/srec_mpi importable. It shares the program's build of the engine.
+build_with_package() {
+    build --workspace
+    ln -sf "$(realpath "${CARGO_TARGET_DIR:-target}")/release/lib_engine.so" \
+        python/srec_mpi/_engine.abi3.so
+    export PYTHONPATH=$PWD/python
 }
 
 # Puts a Python with the packages of the given requirements file first on the PATH.

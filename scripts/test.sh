@@ -5,15 +5,15 @@ set -euo pipefail
 source "$(dirname "$0")/setup.sh"
 
 python_tools tests/requirements.txt
-cargo fmt --check
-cargo clippy --release --locked --all-targets -- -D warnings
-cargo clippy --release --locked --all-targets --no-default-features -- -D warnings
-RUSTDOCFLAGS="-D warnings" cargo doc --release --locked --no-deps --lib
+cargo fmt --all --check
+cargo clippy --release --locked --workspace --all-targets -- -D warnings
+cargo clippy --release --locked --workspace --all-targets --no-default-features -- -D warnings
+RUSTDOCFLAGS="-D warnings" cargo doc --release --locked --workspace --no-deps --lib
 shellcheck -x .ci/run scripts/*.sh slurm/*
 ruff format --check .
 ruff check .
-mypy scripts
+mypy scripts python
 
-build
-cargo test --release --locked
+build_with_package
+cargo test --release --locked --workspace
 pytest "$@"

@@ -55,7 +55,7 @@ mod survey;
 mod timing;
 mod tree;
 
-pub use api::{Clustering, Model, Options, Rows, Settings, cluster};
+pub use api::{Clustering, Model, Options, Rows, Settings, Tree, cluster};
 pub use config::{Kind, Method, Preset};
 pub use consensus::Weighting;
 pub use error::{Error, Result};

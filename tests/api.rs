@@ -109,3 +109,27 @@ fn a_watcher_sees_progress_and_can_cancel() {
     });
     assert_eq!(outcome.unwrap_err(), Error::Failure("the run was cancelled".into()));
 }
+
+#[test]
+fn sparse_rows_and_the_trees_levels_agree_with_a_dense_fit() {
+    let rows = groups(1500).mapv(|value| if value < 200.0 { 0.0 } else { value });
+    let (mut starts, mut indices, mut values) = (vec![0], Vec::new(), Vec::new());
+    for row in rows.rows() {
+        for (column, &value) in row.iter().enumerate().filter(|&(_, &value)| value > 0.0) {
+            indices.push(column);
+            values.push(value as i64);
+        }
+        starts.push(values.len());
+    }
+    let sparse = |columns| Rows::sparse(columns, (&starts, &indices, &values), |own| own as f64);
+    assert!(matches!(sparse(3), Err(Error::Input(_))));
+    let model = quick().check().unwrap().fit(sparse(4).unwrap()).unwrap();
+    let found = model.predict(sparse(4).unwrap()).unwrap();
+    assert_eq!(found, cluster(rows.clone(), &quick()).unwrap());
+
+    let tree = model.tree().unwrap();
+    assert_eq!(tree.linkage.dim(), (tree.leaf_labels.len() - 1, 4));
+    let levels = model.at_levels(&[7, 3]).unwrap().predict(&rows).unwrap();
+    assert_eq!((levels.k, &levels.other_levels[0].labels), (7, &found.labels));
+    assert!(model.at_levels(&[]).is_err() && model.at_levels(&[0]).is_err());
+}

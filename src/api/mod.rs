@@ -1,12 +1,15 @@
 //! The library: fit, predict, save and load, on rows in memory and on threads.
 
+mod clustering;
 mod model;
 mod options;
 mod rows;
 mod run;
 mod settings;
+mod tables;
 
-pub use model::{Clustering, Model};
+pub use clustering::Clustering;
+pub use model::{Model, Tree};
 pub use options::Options;
 pub use rows::Rows;
 pub use settings::Settings;

@@ -1,8 +1,10 @@
-//! A fitted model, and what it says about rows.
+//! A fitted model.
 
+use super::clustering::Clustering;
 use super::rows::Rows;
 use super::run::{Watch, run};
 use crate::comm::{Comm, MAX_THREADS, usable_cores};
+use crate::config::Config;
 use crate::error::Result;
 use crate::fit::Estimate;
 use crate::io::hdf5_turn;
@@ -10,61 +12,57 @@ use crate::io::input::Missing;
 use crate::io::output::{BLOCK_ROWS, Draft, Store};
 use crate::io::source::Source;
 use crate::memory::on_affordable;
-use crate::model::{self, Batch, Level, check_columns, label_rows};
+use crate::model::{self, Labeller, check_columns, label_rows_with};
 use crate::summary::{FitSummary, LevelSummary, Summary};
-use crate::timing::Progress;
+use crate::timing::{Clock, Progress};
+use ndarray::Array2;
 use std::ops::ControlFlow;
 use std::path::Path;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex, OnceLock};
 
-/// A fitted model. A row's label depends on the row and the model alone.
+/// So few values are labelled in a moment, and a thread for watching would only add to it.
+const UNWATCHED_VALUES: usize = 1 << 15;
+
+/// A fitted model. A row's label depends on the row and the model alone. Clones share its memory.
+#[derive(Clone)]
 pub struct Model {
-    pub(super) fitted: model::Model,
+    fitted: Arc<model::Model>,
+    /// For calls with few rows, which take less time than building its search index.
+    kept: Arc<OnceLock<KeptLabeller>>,
     /// A result of the program's `predict` has none.
-    pub(super) summary: Option<FitSummary>,
-    pub(super) missing: Missing,
-    pub(super) threads: Option<usize>,
+    summary: Option<Arc<FitSummary>>,
+    missing: Missing,
+    threads: Option<usize>,
 }
 
-/// The same values that the program writes for the same rows.
-#[derive(Debug, Clone, Default, PartialEq)]
+self_cell::self_cell!(
+    struct KeptLabeller {
+        owner: Arc<model::Model>,
+        #[not_covariant]
+        dependent: Labeller,
+    }
+);
+
+/// How a model's finest clusters merge. Each level of it is one k.
+#[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
-pub struct Clustering {
-    /// The number of clusters; the first, if a list was given.
-    pub k: usize,
-    /// Each row's cluster, from 0 to k − 1, or −1 for a skipped row.
-    pub labels: Vec<i32>,
-    /// Each row's share of the votes. Empty for `kmeans` and `ap`.
-    pub confidence: Vec<f32>,
-    /// 0 for a row in its cluster's core, and 1 in the fringe. Empty for `kmeans` and `ap`.
-    pub region: Vec<u8>,
-    /// 1 for a row that lies far from all that was fitted. Empty in the other levels.
-    pub far: Vec<u8>,
-    /// The clusterings for the rest of a list of k.
-    pub other_levels: Vec<Clustering>,
-}
-
-impl Clustering {
-    fn blank(level: &Level, rows: usize) -> Self {
-        let voted = if level.support.is_some() { rows } else { 0 };
-        Self {
-            k: level.k(),
-            labels: vec![0; rows],
-            confidence: vec![0.0; voted],
-            region: vec![0; voted],
-            ..Self::default()
-        }
-    }
-}
-
-/// Puts a batch's values in their place in `all`, unless that is not kept.
-fn put<T: Copy>(all: &mut [T], batch: &Batch, values: &[T], skipped: T) {
-    if let Some(place) = all.get_mut(batch.rows.clone()) {
-        place.copy_from_slice(&batch.with_skipped(values, 1, skipped));
-    }
+pub struct Tree {
+    /// SciPy's linkage matrix: each row joins two nodes, at a height, into one of so many leaves.
+    pub linkage: Array2<f64>,
+    /// Each leaf's cluster at the model's own k.
+    pub leaf_labels: Vec<i32>,
 }
 
 impl Model {
+    pub(super) fn new(fitted: model::Model, summary: Option<FitSummary>) -> Self {
+        let (fitted, summary) = (Arc::new(fitted), summary.map(Arc::new));
+        Self { fitted, kept: Arc::default(), summary, missing: Missing::default(), threads: None }
+    }
+
+    pub(super) fn running(self, missing: Missing, threads: Option<usize>) -> Self {
+        Self { missing, threads, ..self }
+    }
+
     /// The number of clusters; the first, if a list was given.
     pub fn k(&self) -> usize {
         self.fitted.voters.levels[0].k()
@@ -82,12 +80,12 @@ impl Model {
 
     /// What the user should know before trusting the model, as the program prints it.
     pub fn warnings(&self) -> Vec<String> {
-        self.summary.iter().flat_map(FitSummary::warnings).collect()
+        self.summary.iter().flat_map(|summary| summary.warnings()).collect()
     }
 
     /// What the fit found and which settings it used, as the `fit` part of the program's summary.
     pub fn summary_json(&self) -> String {
-        serde_json::to_string(&self.summary).expect("plain data")
+        serde_json::to_string(&self.summary.as_deref()).expect("plain data")
     }
 
     /// Sets the most threads that predictions run on. It starts as in the fit's options.
@@ -121,37 +119,61 @@ impl Model {
     }
 
     fn predict_with(&self, rows: &Rows, watch: Watch) -> Result<Clustering> {
-        let (source, voters) = (rows.source(self.missing)?, &self.fitted.voters);
-        check_columns(&self.fitted, &source)?;
+        let (source, fitted) = (rows.source(self.missing)?, &*self.fitted);
+        check_columns(fitted, &source)?;
         let (rows, columns) = (source.rows(), source.columns());
-        let levels =
-            Vec::from_iter(voters.levels.iter().map(|level| Clustering::blank(level, rows)));
-        let found = Mutex::new((levels, vec![0; rows]));
-        let threads = match rows.div_ceil(BLOCK_ROWS) {
-            1 => 1,
-            blocks => blocks.min(self.threads.unwrap_or_else(usable_cores)),
+        let found = Mutex::new(Clustering::blank(&fitted.voters.levels, rows));
+        let label = |comm: &Comm, labeller: &Labeller, clock: &Clock| {
+            label_rows_with(labeller, comm, &source, fitted, true, clock, |batch, labelled| {
+                found.lock().expect("never poisoned").put(batch, labelled);
+                Ok(())
+            })
         };
-        run(threads, watch, |comm, mut clock| {
-            clock.phase("label");
-            let label = |comm: &Comm| {
-                label_rows(comm, &source, &self.fitted, true, &clock, |batch, labelled| {
-                    let (levels, far) = &mut *found.lock().expect("never poisoned");
-                    for (level, answers) in levels.iter_mut().zip(&labelled.levels) {
-                        put(&mut level.labels, batch, &answers.labels, -1);
-                        put(&mut level.confidence, batch, &answers.confidence, 0.0);
-                        put(&mut level.region, batch, &answers.region, 1);
-                    }
-                    put(far, batch, &labelled.far, 0);
-                    Ok(())
+        if rows <= BLOCK_ROWS {
+            let watch = watch.filter(|_| rows * columns > UNWATCHED_VALUES);
+            run(1, watch, |comm, mut clock| {
+                clock.phase("label");
+                let new = || {
+                    KeptLabeller::new(self.fitted.clone(), |own| {
+                        Labeller::new(comm, &own.voters, 0)
+                    })
+                };
+                self.kept.get_or_init(new).with_dependent(|_, kept| label(comm, kept, &clock))
+            })?;
+        } else {
+            let threads = rows.div_ceil(BLOCK_ROWS).min(self.threads.unwrap_or_else(usable_cores));
+            let anchors = fitted.voters.anchors.dim();
+            run(threads, watch, |comm, mut clock| {
+                clock.phase("label");
+                let bytes = |ranks| Estimate::labelling_bytes((rows, columns), anchors, ranks);
+                on_affordable(comm, bytes, |comm| {
+                    label(comm, &Labeller::new(comm, &fitted.voters, rows), &clock)
                 })
-            };
-            let bytes =
-                |ranks| Estimate::labelling_bytes((rows, columns), voters.anchors.dim(), ranks);
-            on_affordable(comm, bytes, label)
-        })?;
-        let (mut other_levels, far) = found.into_inner().expect("never poisoned");
-        let first = other_levels.remove(0);
-        Ok(Clustering { far, other_levels, ..first })
+            })?;
+        }
+        Ok(found.into_inner().expect("never poisoned"))
+    }
+
+    /// The tree of all levels. Only `srec`, `src` and `fcapbk` make one.
+    pub fn tree(&self) -> Option<Tree> {
+        let voters = &self.fitted.voters;
+        let tree = voters.tree.as_ref()?;
+        let mut leaf_labels = vec![0; tree.leaves()];
+        for (&leaf, &cluster) in tree.leaf.iter().zip(&voters.levels[0].cluster) {
+            leaf_labels[leaf as usize] = cluster as i32;
+        }
+        Some(Tree { linkage: tree.linkage(), leaf_labels })
+    }
+
+    /// The model for other numbers of clusters, from the tree and with no new fit.
+    ///
+    /// # Errors
+    /// [`Error::Input`](crate::Error::Input) if it has no tree, or the tree has no such level.
+    pub fn at_levels(&self, levels: &[usize]) -> Result<Self> {
+        Config::from_table(toml::Table::new(), &[format!("cluster.k={levels:?}")])?;
+        let mut fitted = model::Model::clone(&self.fitted);
+        fitted.voters.choose_levels(levels)?;
+        Ok(Self { fitted: fitted.into(), kept: Arc::default(), ..self.clone() })
     }
 
     /// Writes the model as a result with no rows, which `srec-mpi predict` reads too. The file
@@ -168,7 +190,7 @@ impl Model {
                 columns: self.columns(),
                 column_names: self.fitted.column_names.clone(),
                 first: LevelSummary { k: self.k(), ..LevelSummary::default() },
-                fit: self.summary.clone(),
+                fit: self.summary.as_deref().cloned(),
                 ..Summary::of_this_build()
             };
             let draft = Draft::begin(path, [], Store::is_result)?;
@@ -190,8 +212,7 @@ impl Model {
         hdf5_turn(|| {
             let store = Store::open(path.as_ref())?;
             let summary = store.get_json::<Summary>("/", "summary")?.fit;
-            let fitted = model::Model::load(&store)?;
-            Ok(Self { fitted, summary, missing: Missing::default(), threads: None })
+            Ok(Self::new(model::Model::load(&store)?, summary))
         })
     }
 }

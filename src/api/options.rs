@@ -129,6 +129,10 @@ impl Options {
             refuse!("threads is {count}, but it must be from 1 to {MAX_THREADS}");
         }
         let config = Config::from_table(toml::Table::new(), &self.assignments)?;
+        let mut keys = self.assignments.iter().filter_map(|text| text.split('=').next());
+        if let Some(key) = keys.find(|key| key.starts_with("input") && *key != "input.missing") {
+            refuse!("{key} applies only to files; remove it, and pass the rows that you want");
+        }
         Ok(Settings { config, threads: self.threads })
     }
 }

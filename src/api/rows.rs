@@ -1,11 +1,10 @@
 //! The caller's rows, borrowed.
 
+use super::tables::{Compressed, Dense, Table};
 use crate::error::{Result, refuse};
-use crate::io::input::{MAX_COLUMNS, Missing, Tile};
+use crate::io::input::{MAX_COLUMNS, Missing, Origin, Tile};
 use crate::io::source::Source;
-use crate::matrix::{RowSlices, matrix};
 use ndarray::{ArrayBase, ArrayView2, Data, Ix2};
-use std::any::TypeId;
 use std::ops::Range;
 
 /// Rows to fit on or to label. They are read where they lie, a few at a time.
@@ -14,61 +13,12 @@ use std::ops::Range;
 pub struct Rows<'a> {
     table: Box<dyn Table + 'a>,
     column_names: Option<Vec<String>>,
-}
-
-/// One way that rows can lie in memory.
-trait Table: Send + Sync {
-    /// Rows and columns.
-    fn shape(&self) -> (usize, usize);
-
-    fn read(&self, rows: Range<usize>) -> Tile;
-
-    fn pick(&self, rows: &[usize]) -> Tile;
-}
-
-/// Joins `parts` into a tile of this shape.
-fn tile_of<'a, T: Copy + Into<f64> + 'static>(
-    parts: impl Iterator<Item = ArrayView2<'a, T>>,
-    (rows, width): (usize, usize),
-) -> Tile {
-    fn copy<'a, T: Copy + 'a, U>(
-        parts: impl Iterator<Item = ArrayView2<'a, T>>,
-        len: usize,
-        convert: impl Fn(&T) -> U,
-    ) -> Vec<U> {
-        let mut values = Vec::with_capacity(len);
-        parts.for_each(|part| match part.as_slice() {
-            Some(adjacent) => values.extend(adjacent.iter().map(&convert)),
-            None => part.iter().for_each(|value| values.push(convert(value))),
-        });
-        values
-    }
-    match TypeId::of::<T>() == TypeId::of::<f32>() {
-        true => {
-            Tile::Single(matrix(copy(parts, rows * width, |&value| value.into() as f32), width))
-        }
-        false => Tile::Double(matrix(copy(parts, rows * width, |&value| value.into()), width)),
-    }
-}
-
-impl<T: Copy + Into<f64> + Sync + 'static> Table for ArrayView2<'_, T> {
-    fn shape(&self) -> (usize, usize) {
-        self.dim()
-    }
-
-    fn pick(&self, rows: &[usize]) -> Tile {
-        tile_of(rows.iter().map(|&row| self.part(row..row + 1)), (rows.len(), self.ncols()))
-    }
-
-    fn read(&self, rows: Range<usize>) -> Tile {
-        let part = self.part(rows);
-        tile_of([part].into_iter(), part.dim())
-    }
+    origin: Origin,
 }
 
 impl<'a, T: Copy + Into<f64> + Sync + 'static> From<ArrayView2<'a, T>> for Rows<'a> {
     fn from(view: ArrayView2<'a, T>) -> Self {
-        Self { table: Box::new(view), column_names: None }
+        Self::converted(view, |value| value)
     }
 }
 
@@ -80,11 +30,44 @@ impl<'a, S: Data<Elem: Copy + Into<f64> + Sync + 'static>> From<&'a ArrayBase<S,
     }
 }
 
-impl Rows<'_> {
+impl<'a> Rows<'a> {
+    fn of(table: impl Table + 'a) -> Self {
+        Self { table: Box::new(table), column_names: None, origin: Origin::Unknown }
+    }
+
+    /// A matrix of any type, such as `i64`. Each value goes through `convert` when it is read.
+    pub fn converted<T: Copy + Sync, U: Into<f64> + 'static>(
+        view: ArrayView2<'a, T>,
+        convert: impl Fn(T) -> U + Send + Sync + 'a,
+    ) -> Self {
+        Self::of(Dense { view, convert })
+    }
+
+    /// Compressed sparse rows, as in SciPy: row i has `values[starts[i]..starts[i + 1]]`, in the
+    /// columns that `indices` gives. They may be in any order, and values in one place add up.
+    /// Each goes through `convert` when it is read.
+    ///
+    /// # Errors
+    /// [`Error::Input`](crate::Error::Input) if the three lists do not fit together.
+    pub fn sparse<I: Copy + Sync + TryInto<usize>, T: Copy + Sync, U: Into<f64> + 'static>(
+        columns: usize,
+        (starts, indices, values): (&'a [I], &'a [I], &'a [T]),
+        convert: impl Fn(T) -> U + Send + Sync + 'a,
+    ) -> Result<Self> {
+        Compressed { columns, starts, indices, values, convert }.checked().map(Self::of)
+    }
+
     /// Names the columns. A model keeps the names, and refuses rows with other ones.
     #[must_use]
     pub fn with_column_names(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self { column_names: Some(names.into_iter().map(Into::into).collect()), ..self }
+    }
+
+    /// Says that the rows are cells and the columns genes. They are then prepared as the `X` of an
+    /// AnnData file is: raw counts are recognised, and no column is standardized unasked.
+    #[must_use]
+    pub fn of_gene_expression(self) -> Self {
+        Self { origin: Origin::Expression, ..self }
     }
 
     pub(super) fn source(&self, missing: Missing) -> Result<InMemory<'_>> {
@@ -104,7 +87,7 @@ impl Rows<'_> {
                 names.len()
             );
         }
-        Ok(InMemory { table: &*self.table, column_names, missing })
+        Ok(InMemory { table: &*self.table, column_names, origin: &self.origin, missing })
     }
 }
 
@@ -112,6 +95,7 @@ impl Rows<'_> {
 pub struct InMemory<'a> {
     table: &'a dyn Table,
     column_names: Option<&'a [String]>,
+    origin: &'a Origin,
     missing: Missing,
 }
 
@@ -135,17 +119,21 @@ impl Source for InMemory<'_> {
         self.missing
     }
 
+    fn origin(&self) -> &Origin {
+        self.origin
+    }
+
     fn tiles(&self, rows: Range<usize>) -> Box<dyn Iterator<Item = Range<usize>> + '_> {
         let (len, end) = ((TILE_VALUES / self.columns()).max(8), rows.end);
         Box::new(rows.step_by(len).map(move |first| first..end.min(first + len)))
     }
 
     fn read(&self, rows: Range<usize>) -> Result<Tile> {
-        Ok(self.table.read(rows))
+        Ok(self.table.read(&mut std::iter::once(rows.clone()), rows.len()))
     }
 
     fn pick(&self, rows: &[usize]) -> Result<Tile> {
-        Ok(self.table.pick(rows))
+        Ok(self.table.read(&mut rows.iter().map(|&row| row..row + 1), rows.len()))
     }
 
     fn place(&self, row: usize, column: usize) -> String {

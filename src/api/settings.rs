@@ -41,14 +41,19 @@ impl Settings {
     }
 
     fn fit_with(&self, rows: &Rows, watch: Watch) -> Result<Model> {
-        let (config, missing) = (&self.config, self.config.input.missing);
-        let source = rows.source(missing)?;
+        let config = &self.config;
+        let source = rows.source(config.input.missing)?;
         let fitted = run(self.threads.unwrap_or_else(usable_cores), watch, |comm, mut clock| {
             let estimate = Estimate::of(&source, config)?;
             let work = |comm: &Comm| fit(comm, &source, config, &mut clock);
             on_affordable(comm, |ranks| estimate.bytes(ranks), work)
         })?;
         let (fitted, summary) = fitted.expect("the root takes part");
-        Ok(Model { fitted, summary: Some(summary), missing, threads: self.threads })
+        Ok(self.apply_to(Model::new(fitted, Some(summary))))
+    }
+
+    /// Makes `model` predict on these threads, and treat missing values as these settings do.
+    pub fn apply_to(&self, model: Model) -> Model {
+        model.running(self.config.input.missing, self.threads)
     }
 }

@@ -8,6 +8,6 @@ mod settled;
 mod store;
 mod voters;
 
-pub use labeller::{Answers, Labelled};
-pub use pass::{Batch, batch_rows, check_columns, label_rows};
+pub use labeller::{Answers, Labelled, Labeller};
+pub use pass::{Batch, batch_rows, check_columns, label_rows, label_rows_with};
 pub use voters::{Level, Model, Voters};

@@ -116,11 +116,24 @@ pub fn label_rows(
     model: &Model,
     flags_far: bool,
     clock: &Clock,
+    take: impl FnMut(&Batch, &Labelled) -> Result<()>,
+) -> Result<()> {
+    let labeller = Labeller::new(comm, &model.voters, source.rows());
+    label_rows_with(&labeller, comm, source, model, flags_far, clock, take)
+}
+
+/// Collective. [`label_rows`], for a caller that keeps the model's labeller.
+pub fn label_rows_with(
+    labeller: &Labeller,
+    comm: &Comm,
+    source: &dyn Source,
+    model: &Model,
+    flags_far: bool,
+    clock: &Clock,
     mut take: impl FnMut(&Batch, &Labelled) -> Result<()>,
 ) -> Result<()> {
     let own = block_share(source.rows(), BLOCK_ROWS, comm.rank(), comm.size());
-    let (preparer, labeller) =
-        (model.preparation.preparer(source), Labeller::new(comm, &model.voters, source.rows()));
+    let preparer = model.preparation.preparer(source);
     let mut label = |rows: Range<usize>| {
         let batch = Batch::read(source, &preparer, rows, &model.preparation, flags_far)?;
         let outside = (0..model.voters.levels[0].outside.len())

@@ -7,6 +7,7 @@ use crate::search::Search;
 use crate::tree::Tree;
 use ndarray::Array2;
 
+#[derive(Clone)]
 pub struct Model {
     pub preparation: Preparation,
     pub column_names: Option<Vec<String>>,
@@ -14,6 +15,7 @@ pub struct Model {
 }
 
 /// One anchor set, shared by all members and levels.
+#[derive(Clone)]
 pub struct Voters {
     /// anchors × prepared columns
     pub anchors: Array2<f32>,
@@ -39,6 +41,7 @@ pub struct Voters {
 }
 
 /// The anchors' votes for one number of clusters.
+#[derive(Clone)]
 pub struct Level {
     /// Each anchor's cluster.
     pub cluster: Vec<u32>,

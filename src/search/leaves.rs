@@ -88,7 +88,7 @@ pub fn split(rows: &ArrayRef2<f32>) -> (Vec<u32>, Vec<Range<usize>>) {
 }
 
 /// A KD-tree of any supported width.
-pub trait Tree {
+pub trait Tree: Send + Sync {
     fn nearest(&self, centre: &Point, count: usize) -> Vec<u32>;
     fn within(&self, centre: &Point, squared: f32) -> Vec<u32>;
 }

@@ -1,0 +1,28 @@
+from collections.abc import Callable
+from os import PathLike
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._request import Request
+from ._table import Table
+
+__version__: str
+
+_Show = Callable[[str, int, int], None] | None
+
+class Model:
+    @staticmethod
+    def fit(table: Table, request: Request, show: _Show) -> Model: ...
+    def predict(self, table: Table, request: Request, show: _Show) -> dict[str, NDArray[Any]]: ...
+    def at_level(self, k: int) -> Model: ...
+    @staticmethod
+    def load(path: str | PathLike[str]) -> Model: ...
+    def save(self, path: str | PathLike[str]) -> None: ...
+    def tree(self) -> tuple[NDArray[np.float64], NDArray[np.int32]] | None: ...
+    k: int
+    columns: int
+    column_names: list[str] | None
+    warnings: list[str]
+    summary_json: str

@@ -1,0 +1,55 @@
+//! What a model says about rows.
+
+use crate::model::{Batch, Labelled, Level};
+
+/// The same values that the program writes for the same rows.
+#[derive(Debug, Clone, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Clustering {
+    /// The number of clusters; the first, if a list was given.
+    pub k: usize,
+    /// Each row's cluster, from 0 to k − 1, or −1 for a skipped row.
+    pub labels: Vec<i32>,
+    /// Each row's share of the votes. Empty for `kmeans` and `ap`.
+    pub confidence: Vec<f32>,
+    /// 0 for a row in its cluster's core, and 1 in the fringe. Empty for `kmeans` and `ap`.
+    pub region: Vec<u8>,
+    /// 1 for a row that lies far from all that was fitted. Empty in the other levels.
+    pub far: Vec<u8>,
+    /// The clusterings for the rest of a list of k.
+    pub other_levels: Vec<Clustering>,
+}
+
+impl Clustering {
+    pub(super) fn blank(levels: &[Level], rows: usize) -> Self {
+        let mut levels = levels.iter().map(|level| {
+            let voted = if level.support.is_some() { rows } else { 0 };
+            Self {
+                k: level.k(),
+                labels: vec![0; rows],
+                confidence: vec![0.0; voted],
+                region: vec![0; voted],
+                ..Self::default()
+            }
+        });
+        let first = levels.next().expect("a model has a level");
+        Self { far: vec![0; rows], other_levels: levels.collect(), ..first }
+    }
+
+    pub(super) fn put(&mut self, batch: &Batch, labelled: &Labelled) {
+        put(&mut self.far, batch, &labelled.far, 0);
+        for (at, answers) in labelled.levels.iter().enumerate() {
+            let level = if at == 0 { &mut *self } else { &mut self.other_levels[at - 1] };
+            put(&mut level.labels, batch, &answers.labels, -1);
+            put(&mut level.confidence, batch, &answers.confidence, 0.0);
+            put(&mut level.region, batch, &answers.region, 1);
+        }
+    }
+}
+
+/// Puts a batch's values in their place in `all`, unless that is not kept.
+fn put<T: Copy>(all: &mut [T], batch: &Batch, values: &[T], skipped: T) {
+    if let Some(place) = all.get_mut(batch.rows.clone()) {
+        place.copy_from_slice(&batch.with_skipped(values, 1, skipped));
+    }
+}
