@@ -1,6 +1,6 @@
 //! What the sample says about each cluster: its silhouette, markers and example rows.
 
-use super::sample::{Group, Kept, Sample, affordable_rows};
+use super::sample::{Entry, Group, Kept, Sample, affordable_rows};
 use crate::matrix::{RowSlices, arg_max, matrix};
 use crate::search::distances;
 use ndarray::{Array1, Array2};
@@ -117,7 +117,7 @@ fn silhouettes(clusters: &[&[Kept]]) -> Vec<f64> {
 fn moments(group: &Group, columns: usize) -> Option<Array2<f64>> {
     let rows = Vec::from_iter(group.even().iter().map_while(|kept| kept.values.as_ref()));
     let mut sums = vec![[0.0; 2]; columns];
-    for &(column, value) in rows.iter().copied().flatten() {
+    for &Entry { column, value } in rows.iter().flat_map(|values| &values.0) {
         let (sums, value) = (&mut sums[column as usize], f64::from(value));
         *sums = [sums[0] + value, sums[1] + value * value];
     }

@@ -10,6 +10,7 @@ use crate::linalg::vectorized;
 use crate::matrix::RowSlices;
 use crate::model::{Answers, Batch};
 use crate::preprocess::{Preparation, Preparer};
+use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};
 
 /// A cluster keeps this many rows, within the bounds below. More steadies its markers.
@@ -50,10 +51,35 @@ pub struct Kept {
     pub label: i32,
     pub in_core: bool,
     /// The prepared row.
+    #[serde(with = "raw")]
     pub point: Vec<f32>,
-    /// (input column, value) after the transform, wherever that is not the column's centre.
     /// Only a cluster's first rows have them.
-    pub values: Option<Vec<(u32, f32)>>,
+    pub values: Option<Values>,
+}
+
+/// A row after the transform, in the input's columns. Those at their centre are left out.
+#[derive(Serialize, Deserialize)]
+pub struct Values(#[serde(with = "raw")] pub Vec<Entry>);
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Entry {
+    pub column: u32,
+    pub value: f32,
+}
+
+/// Sends numbers as their bytes. One by one, wide rows would hold up every step of the gathering.
+mod raw {
+    use bytemuck::Pod;
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub fn serialize<T: Pod, S: Serializer>(values: &[T], to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_bytes(bytemuck::cast_slice(values))
+    }
+
+    pub fn deserialize<'a, T: Pod, D: Deserializer<'a>>(from: D) -> Result<Vec<T>, D::Error> {
+        <&[u8]>::deserialize(from).map(bytemuck::pod_collect_to_vec)
+    }
 }
 
 impl Kept {
@@ -62,7 +88,7 @@ impl Kept {
     }
 }
 
-/// Turns single rows into [`Kept::values`].
+/// Turns single rows into [`Values`].
 pub struct Transformer<'a>(Preparer<'a>);
 
 impl<'a> Transformer<'a> {
@@ -81,7 +107,7 @@ impl<'a> Transformer<'a> {
         Self(steps.preparer(source))
     }
 
-    fn values(&self, batch: &Batch, row: usize) -> Vec<(u32, f32)> {
+    fn values(&self, batch: &Batch, row: usize) -> Values {
         let mut at = row - batch.rows.start;
         let alone = batch.tiles.iter().find_map(|tile| {
             let (rows, alone) = match tile {
@@ -97,7 +123,10 @@ impl<'a> Transformer<'a> {
         });
         let prepared = self.0.prepare(&alone.expect("the row is in the batch"), |_| row);
         let prepared = prepared.expect("the pass has prepared this row").rows;
-        (0..).zip(prepared.flat().iter().copied()).filter(|pair| pair.1 != 0.0).collect()
+        let entries = (0..).zip(prepared.flat()).map(|(column, &value)| Entry { column, value });
+        let mut entries = Vec::from_iter(entries.filter(|entry| entry.value != 0.0));
+        entries.shrink_to_fit();
+        Values(entries)
     }
 }
 
@@ -151,7 +180,8 @@ impl Group {
         for kept in &mut self.rows {
             fill(kept, room > 0);
             kept.values.take_if(|_| room == 0);
-            let cost = kept.values.as_ref().map_or(room, |own| own.len().max(values / MARKER_ROWS));
+            let cost =
+                kept.values.as_ref().map_or(room, |own| own.0.len().max(values / MARKER_ROWS));
             room = room.saturating_sub(cost);
         }
     }

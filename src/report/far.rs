@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::summary::Summary;
 use maud::{Markup, html};
 
-const EXAMPLES_SHOWN: usize = 6;
+const EXAMPLES_SHOWN: usize = 2;
 
 pub fn far_rows(
     summary: &Summary,
