@@ -88,7 +88,7 @@ CONF
 }
 
 test_run() {
-    local options=(--wait) job
+    local options=(--wait --mem=16G) job
     rm -f many.h5
     job=$(submit run -o many.h5)
     grep -q "on 48 ranks" "srec-mpi-$job.out"

@@ -5,9 +5,11 @@
 # Lines marked SITE are the ones to change; sbatch's own options override those below.
 #SBATCH --job-name=srec-mpi
 #SBATCH --output=srec-mpi-%j.out
-# SITE: the job's size. `srec-mpi check config.toml --ranks 48` gives the memory per rank.
+# One task to a core, not to each of its hyperthreads.
+#SBATCH --hint=nomultithread
+# SITE: the job's size. Memory is the site's default, unless sbatch gets --mem or --mem-per-cpu.
+# `srec-mpi check config.toml --ranks 48` gives what a rank needs.
 #SBATCH --ntasks=48
-#SBATCH --mem-per-cpu=1500M
 #SBATCH --time=00:30:00
 # SITE: add --partition and --account lines here, if they are needed.
 set -euo pipefail

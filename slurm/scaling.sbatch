@@ -8,6 +8,8 @@
 # Other jobs on the same nodes would spoil the times. --mem=0 is all of each node's memory.
 #SBATCH --exclusive
 #SBATCH --mem=0
+# One task to a core, not to each of its hyperthreads.
+#SBATCH --hint=nomultithread
 # SITE: the largest run's size.
 #SBATCH --ntasks=48
 #SBATCH --time=02:00:00

@@ -7,9 +7,10 @@
 #SBATCH --job-name=srec-sweep
 #SBATCH --output=srec-sweep-%A_%a.out
 #SBATCH --array=0-17
-# SITE: the size of each task.
+# One task to a core, not to each of its hyperthreads.
+#SBATCH --hint=nomultithread
+# SITE: the size of each task. Memory is the site's default, unless sbatch gets --mem or --mem-per-cpu.
 #SBATCH --ntasks=4
-#SBATCH --mem-per-cpu=1500M
 #SBATCH --time=00:30:00
 # SITE: add --partition and --account lines here, if they are needed.
 set -euo pipefail

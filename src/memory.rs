@@ -55,7 +55,7 @@ fn available(comm: &Comm) -> u64 {
     }));
     // Threads share their process's limit. The high bit keeps its id apart from any inode.
     let id = 1 << 63 | u64::from(std::process::id());
-    pools.extend(process::memory_limit().map(|bytes| Pool { id, bytes }));
+    pools.extend(process::room().map(|room| Pool { id, bytes: room + process::allocated() }));
     let host = sysinfo::System::host_name().ok();
     for pool in &mut pools {
         pool.id = rustc_hash::FxBuildHasher.hash_one((&host, pool.id));

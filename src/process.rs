@@ -14,12 +14,13 @@ pub fn peak_memory() -> u64 {
     status("VmHWM:")
 }
 
-/// The bytes of address space in use.
-pub fn address_space() -> u64 {
-    status("VmSize:")
+/// The resident bytes that the process has allocated.
+pub fn allocated() -> u64 {
+    status("RssAnon:")
 }
 
-/// The lower of `ulimit -v` and `ulimit -d`, in bytes.
-pub fn memory_limit() -> Option<u64> {
-    [Resource::As, Resource::Data].into_iter().filter_map(|kind| getrlimit(kind).current).min()
+/// How many more bytes `ulimit -v` and `ulimit -d` allow, if either is set.
+pub fn room() -> Option<u64> {
+    let left = |(kind, used)| Some(getrlimit(kind).current?.saturating_sub(status(used)));
+    [(Resource::As, "VmSize:"), (Resource::Data, "VmData:")].into_iter().filter_map(left).min()
 }

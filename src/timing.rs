@@ -1,6 +1,6 @@
-//! Wall time and traffic per phase, and progress on stderr.
+//! Time and traffic per phase, and progress on stderr.
 
-use crate::comm::{Comm, Traffic};
+use crate::comm::{Comm, Traffic, now};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::{Deserialize, Serialize};
 use std::io::IsTerminal;
@@ -52,13 +52,13 @@ fn post(board: &Option<Board>, change: impl FnOnce(&mut Progress)) {
 pub struct Clock {
     verbose: bool,
     board: Option<Board>,
-    start: Instant,
-    phases: Vec<(&'static str, Instant, Traffic)>,
+    start: f64,
+    phases: Vec<(&'static str, f64, Traffic)>,
 }
 
 impl Clock {
     pub fn new(verbose: bool) -> Self {
-        Self { verbose, board: None, start: Instant::now(), phases: Vec::new() }
+        Self { verbose, board: None, start: now(), phases: Vec::new() }
     }
 
     /// A clock that prints nothing, and posts its progress on `board`.
@@ -67,7 +67,7 @@ impl Clock {
     }
 
     pub fn seconds(&self) -> f64 {
-        self.start.elapsed().as_secs_f64()
+        now() - self.start
     }
 
     /// Ends the current phase and starts `name`.
@@ -76,7 +76,7 @@ impl Clock {
             eprintln!("[{:7.2} s] {name}", self.seconds());
         }
         post(&self.board, |progress| *progress = Progress { phase: name, done: 0, steps: 0 });
-        self.phases.push((name, Instant::now(), Traffic::so_far()));
+        self.phases.push((name, now(), Traffic::so_far()));
     }
 
     pub fn progress(&self, steps: usize) -> Steps {
@@ -90,10 +90,10 @@ impl Clock {
 
     /// Collective. The phases so far, the current one included.
     pub fn table(&self, comm: &Comm) -> Vec<PhaseTime> {
-        let marks = [self.phases.as_slice(), &[("", Instant::now(), Traffic::so_far())]].concat();
-        let own: Vec<f64> = marks.windows(2).map(|w| (w[1].1 - w[0].1).as_secs_f64()).collect();
+        let marks = [self.phases.as_slice(), &[("", now(), Traffic::so_far())]].concat();
+        let own: Vec<f64> = marks.windows(2).map(|w| w[1].1 - w[0].1).collect();
         let all = comm.all_gather(&own);
-        let row = |(phase, pair): (usize, &[(&str, Instant, Traffic)])| {
+        let row = |(phase, pair): (usize, &[(&str, f64, Traffic)])| {
             let seconds = || all.iter().skip(phase).step_by(own.len()).copied();
             let (before, after) = (pair[0].2, pair[1].2);
             PhaseTime {
@@ -101,7 +101,7 @@ impl Clock {
                 min: seconds().fold(f64::INFINITY, f64::min),
                 mean: seconds().sum::<f64>() / comm.size() as f64,
                 max: seconds().fold(0.0, f64::max),
-                serial: (after.serial - before.serial).as_secs_f64(),
+                serial: after.serial_seconds - before.serial_seconds,
                 collectives: after.collectives - before.collectives,
                 bytes: after.bytes - before.bytes,
             }

@@ -1,6 +1,7 @@
 """Jobs that are interrupted, lose a rank, or are started by another MPI's launcher."""
 
 import os
+import resource
 import signal
 import subprocess
 import time
@@ -35,6 +36,8 @@ def files(folder):
     [
         (1, "job", signal.SIGINT),
         (1, "job", signal.SIGTERM),
+        (1, "job", signal.SIGHUP),
+        (1, "job", signal.SIGKILL),
         (Threads(3), "job", signal.SIGINT),
         (3, "job", signal.SIGINT),
         (3, "job", signal.SIGTERM),
@@ -74,6 +77,45 @@ def test_a_stopped_job_ends_and_keeps_the_earlier_result(job, tmp_path, ranks, t
     if sent != signal.SIGKILL:
         assert after.keys() == before.keys()
     succeed(*quick)
+    assert files(tmp_path).keys() == before.keys()
+
+
+def test_a_running_job_outlives_nohup_and_keeps_its_drafts(job, tmp_path):
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+    with subprocess.Popen(["nohup", *command(*job, *SLOW)], text=True, **pipes) as process:
+        try:
+            assert any("members" in line for line in process.stderr)
+            drafts = set(tmp_path.glob(".*.partial"))
+            process.send_signal(signal.SIGHUP)
+            succeed(*job, *overrides({"k": 2, "method": "kmeans"}))
+            assert process.poll() is None
+            assert len(drafts) == 2 and set(tmp_path.glob(".*.partial")) == drafts
+        finally:
+            process.terminate()
+
+
+def test_another_machines_draft_goes_only_when_it_is_old(job, tmp_path):
+    names = ["0000abcd-99999999-old", "0000abcd-99999999-new", "my-1-notes"]
+    old, new, notes = (tmp_path / f".result.h5.{name}.partial" for name in names)
+    for path in (old, new, notes):
+        path.touch()
+    for path in (old, notes):
+        os.utime(path, (0, 0))
+    succeed(*job, *overrides({"k": 2, "method": "kmeans"}))
+    assert set(tmp_path.glob(".*.partial")) == {new, notes}
+
+
+@pytest.mark.parametrize("kind", [resource.RLIMIT_AS, resource.RLIMIT_DATA])
+@pytest.mark.parametrize("megabytes", [150, 200, 250, 300, 400, 600])
+def test_a_tight_limit_on_memory_gives_a_result_or_a_message(job, kind, megabytes):
+    def cap():
+        resource.setrlimit(kind, (megabytes << 20,) * 2)
+
+    options = {"preexec_fn": cap, "env": {"OPENBLAS_NUM_THREADS": "2"}, "timeout": 60}
+    done = run(*job, "-k2", "--set=cluster.members=2", ranks=Threads(), **options)
+    # The system's loader speaks for a limit that the libraries alone exceed.
+    is_refused = done.returncode == 2 and "error: " in done.stderr or "shared lib" in done.stderr
+    assert done.returncode == 0 or is_refused and megabytes < 600, done.stderr
 
 
 @pytest.mark.parametrize(
@@ -91,6 +133,19 @@ def test_a_rank_of_another_mpis_launcher_writes_nothing(job, tmp_path, variables
     assert done.returncode == 2
     assert ("each is alone in its MPI job" in done.stderr) == speaks
     assert list(files(tmp_path)) == ["data.h5"]
+
+
+@pytest.mark.parametrize("variable", ["PMIX_RANK", "PALS_RANKID"])
+def test_another_launcher_inside_a_step_of_one_task_is_noticed(job, tmp_path, variable):
+    done = run(*job, env={"SLURM_PROCID": "0", "SLURM_STEP_NUM_TASKS": "1", variable: "1"})
+    assert done.returncode != 0 and "MPI" in done.stderr
+    assert list(files(tmp_path)) == ["data.h5"]
+
+
+def test_sruns_own_single_task_needs_no_mpi(job):
+    step = {"SLURM_PROCID": "0", "SLURM_STEP_NUM_TASKS": "1"}
+    pmix = {"PMIX_RANK": "0", "PMIX_NAMESPACE": "slurm.pmix.7.0"}
+    assert "on 1 rank" in succeed(*job, "-k", 2, env=step | pmix).stdout
 
 
 def test_a_batch_script_is_no_launcher(job):

@@ -5,7 +5,7 @@ mod print;
 mod process;
 mod score;
 
-use crate::comm::{Comm, MAX_THREADS, Stop, launch, on_threads, threads_for};
+use crate::comm::{Comm, MAX_THREADS, Stop, launch, on_threads, start_model_clock, threads_for};
 use crate::config::{self, Config};
 use crate::error::{Error, Result, refuse};
 use crate::job;
@@ -106,6 +106,9 @@ struct Options {
     /// Print no progress
     #[arg(short, long)]
     quiet: bool,
+    /// Give times as if each rank had a core to itself: a model, for scaling studies
+    #[arg(long, hide_short_help = true)]
+    model_clock: bool,
     #[command(flatten)]
     threads: Threads,
 }
@@ -135,7 +138,9 @@ impl Threads {
 pub fn main() -> std::process::ExitCode {
     process::set_up();
     let run = |comm: &Comm| match Arguments::try_parse() {
-        Ok(arguments) => arguments.run(comm),
+        Ok(arguments) => {
+            comm.agree(process::claim_blas_memory()).and_then(|()| arguments.run(comm))
+        }
         Err(usage) if usage.use_stderr() => {
             Err(Error::Input(usage.to_string().trim_start_matches("error: ").trim_end().into()))
         }
@@ -244,6 +249,9 @@ impl Options {
         job: impl Fn(&Comm, Clock) -> Result<Option<Summary>> + Sync,
     ) -> Result<()> {
         self.threads.run(launched, |comm| {
+            if self.model_clock {
+                start_model_clock();
+            }
             let summary = job(comm, Clock::new(comm.is_root() && !self.quiet))?;
             comm.on_root(|| {
                 let summary = summary.expect("the root has the summary");

@@ -1,17 +1,17 @@
 //! A group of ranks and its collectives, on either back end.
 
+use super::clock;
 use super::exact::Exact;
 #[cfg(feature = "mpi")]
 use super::mpi::Mpi;
 use super::shares::share;
 use super::threads::{Seat, Stop};
-use super::transport::{Number, Reduction, Transport};
+use super::transport::{Number, Ordered, Reduction, Transport};
 use crate::error::{Error, Result};
 use bytemuck::Pod;
 use serde::{Serialize, de::DeserializeOwned};
 use std::cell::Cell;
 use std::ops::Range;
-use std::time::{Duration, Instant};
 
 /// A group of ranks. A group of one sends nothing, and so needs no back end.
 pub struct Comm {
@@ -44,7 +44,7 @@ macro_rules! call {
 pub struct Traffic {
     pub collectives: u64,
     pub bytes: u64,
-    pub serial: Duration,
+    pub serial_seconds: f64,
 }
 
 thread_local!(static TRAFFIC: Cell<Traffic> = Cell::default());
@@ -52,12 +52,6 @@ thread_local!(static TRAFFIC: Cell<Traffic> = Cell::default());
 impl Traffic {
     pub fn so_far() -> Self {
         TRAFFIC.get()
-    }
-
-    /// Counts a collective that sent this many bytes, and passes on what `arrived`.
-    fn with<T>(sent: usize, arrived: Vec<T>) -> Vec<T> {
-        Self::count(sent + size_of_val(&arrived[..]));
-        arrived
     }
 
     fn count(bytes: usize) {
@@ -113,6 +107,37 @@ impl Comm {
         self.link.as_ref()
     }
 
+    /// Makes a call of the back end, counts it, and moves the model's clock past it. This rank
+    /// gives `sent` bytes, needs what the `senders` give, and gets `arrived` bytes.
+    fn message<T>(
+        &self,
+        sent: usize,
+        senders: Range<usize>,
+        send: impl FnOnce() -> T,
+        arrived: impl FnOnce(&T) -> usize,
+    ) -> T {
+        let sent_at = clock::modelled().map(|now| now + clock::transfer(sent));
+        let value = send();
+        let arrived = arrived(&value);
+        Traffic::count(sent + arrived);
+        if let (Some(own), Some(link)) = (sent_at, &self.link) {
+            let all = call!(link, all_gather(&[own]));
+            let last = all[senders].iter().copied().fold(own, f64::max);
+            clock::set(last + clock::latency(self.size) + clock::transfer(arrived));
+        }
+        value
+    }
+
+    /// A [`Self::message`] that brings items.
+    fn items<T>(
+        &self,
+        sent: usize,
+        senders: Range<usize>,
+        send: impl FnOnce() -> Vec<T>,
+    ) -> Vec<T> {
+        self.message(sent, senders, send, |items| size_of_val(&items[..]))
+    }
+
     /// Whether there are several ranks, and all are threads of this process.
     pub fn is_threads(&self) -> bool {
         matches!(self.link, Some(Link::Threads(_)))
@@ -137,12 +162,15 @@ impl Comm {
 
     /// The ranks that pass the same `group` form a new communicator.
     pub fn split(&self, group: usize) -> Self {
-        let link = match self.link() {
-            None => return Self { stop: self.stop.clone(), ..Self::solo() },
-            Some(Link::Threads(seat)) => Link::Threads(seat.split(group)),
-            #[cfg(feature = "mpi")]
-            Some(Link::Mpi(mpi)) => Link::Mpi(mpi.split(group)),
+        let Some(link) = self.link() else {
+            return Self { stop: self.stop.clone(), ..Self::solo() };
         };
+        let split = || match link {
+            Link::Threads(seat) => Link::Threads(seat.split(group)),
+            #[cfg(feature = "mpi")]
+            Link::Mpi(mpi) => Link::Mpi(mpi.split(group)),
+        };
+        let link = self.message(size_of_val(&group), 0..self.size, split, |_| 0);
         Self { is_world: false, ..Self::world(link, self.stop.clone()) }
     }
 
@@ -168,13 +196,13 @@ impl Comm {
     }
 
     /// Element-wise maximum.
-    pub fn max<T: Number>(&self, values: &mut [T]) {
-        self.reduce(values, Reduction::Max);
+    pub fn max<T: Ordered>(&self, values: &mut [T]) {
+        self.compare(values, Reduction::Max);
     }
 
     /// Element-wise minimum.
-    pub fn min<T: Number>(&self, values: &mut [T]) {
-        self.reduce(values, Reduction::Min);
+    pub fn min<T: Ordered>(&self, values: &mut [T]) {
+        self.compare(values, Reduction::Min);
     }
 
     pub fn total(&self, count: usize) -> usize {
@@ -186,20 +214,26 @@ impl Comm {
     /// The sum of the lower ranks' counts.
     pub fn total_before(&self, count: usize) -> usize {
         let Some(link) = self.link() else { return 0 };
-        Traffic::count(size_of::<usize>());
-        call!(link, total_before(count))
+        let send = || call!(link, total_before(count));
+        self.message(size_of::<usize>(), 0..self.rank, send, size_of_val)
     }
 
-    pub fn largest<T: Number>(&self, value: T) -> T {
+    pub fn largest<T: Ordered>(&self, value: T) -> T {
         let mut largest = [value];
         self.max(&mut largest);
         largest[0]
     }
 
+    fn compare<T: Ordered>(&self, values: &mut [T], reduction: Reduction) {
+        values.iter_mut().for_each(T::flip);
+        self.reduce(bytemuck::cast_slice_mut::<T, T::Signed>(values), reduction);
+        values.iter_mut().for_each(T::flip);
+    }
+
     fn reduce<T: Number>(&self, values: &mut [T], reduction: Reduction) {
         let Some(link) = self.link() else { return };
-        Traffic::count(size_of_val(values));
-        call!(link, reduce(values, reduction));
+        let bytes = size_of_val(values);
+        self.message(bytes, 0..self.size, || call!(link, reduce(values, reduction)), |()| bytes);
     }
 
     /// Sends `outgoing[r]` to rank r. Returns what arrived, in the senders' order.
@@ -207,7 +241,7 @@ impl Comm {
         let outgoing: Vec<&[T]> = outgoing.iter().map(AsRef::as_ref).collect();
         let Some(link) = self.link() else { return outgoing[0].to_vec() };
         let sent: usize = outgoing.iter().map(|part| size_of_val(*part)).sum();
-        Traffic::with(sent, call!(link, exchange(&outgoing)))
+        self.items(sent, 0..self.size, || call!(link, exchange(&outgoing)))
     }
 
     /// Like [`Self::exchange`], with each item's rank given by `destination`.
@@ -227,19 +261,22 @@ impl Comm {
         let place = self.rank % (2 * step);
         let to = (place == step).then(|| self.rank - step);
         let from = Some(self.rank + step).filter(|&from| place == 0 && from < self.size);
-        Traffic::with(0, call!(link, hand_over(values, to, from)))
+        let sent = to.map_or(0, |_| size_of_val(values));
+        let senders = from.map_or(0..0, |from| from..from + 1);
+        self.items(sent, senders, || call!(link, hand_over(values, to, from)))
     }
 
     /// Every rank's values, in rank order, on the root; nothing elsewhere.
     pub fn gather<T: Pod>(&self, values: &[T]) -> Vec<T> {
         let Some(link) = self.link() else { return values.to_vec() };
-        Traffic::with(size_of_val(values), call!(link, gather(values)))
+        let senders = 0..if self.is_root() { self.size } else { 0 };
+        self.items(size_of_val(values), senders, || call!(link, gather(values)))
     }
 
     /// Every rank's values, in rank order, on every rank.
     pub fn all_gather<T: Pod>(&self, values: &[T]) -> Vec<T> {
         let Some(link) = self.link() else { return values.to_vec() };
-        Traffic::with(size_of_val(values), call!(link, all_gather(values)))
+        self.items(size_of_val(values), 0..self.size, || call!(link, all_gather(values)))
     }
 
     /// Runs `make` on rank `sender` alone, and gives every rank its value.
@@ -252,18 +289,20 @@ impl Comm {
         let Some(link) = self.link() else { return own.expect("the only rank is the sender") };
         let encode = |value| postcard::to_stdvec(value).expect("messages are plain data");
         let bytes = own.as_ref().map(encode).unwrap_or_default();
-        let bytes = Traffic::with(0, call!(link, broadcast(sender, bytes)));
+        let bytes =
+            self.items(bytes.len(), sender..sender + 1, || call!(link, broadcast(sender, bytes)));
         own.unwrap_or_else(|| postcard::from_bytes(&bytes).expect("ranks run one build"))
     }
 
     /// Runs `make` on the root alone, and gives every rank its value.
     pub fn on_root<T: Serialize + DeserializeOwned>(&self, make: impl FnOnce() -> T) -> T {
         self.on_rank(0, || {
-            let start = Instant::now();
+            let start = clock::now();
             let value = make();
             if self.is_world {
                 let old = TRAFFIC.get();
-                TRAFFIC.set(Traffic { serial: old.serial + start.elapsed(), ..old });
+                let serial_seconds = old.serial_seconds + clock::now() - start;
+                TRAFFIC.set(Traffic { serial_seconds, ..old });
             }
             value
         })

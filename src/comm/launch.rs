@@ -25,10 +25,18 @@ const LAUNCHERS: [(&str, Option<&str>); 8] = [
 /// This process's rank and the job's size, as far as a launcher has told them.
 fn announced() -> Option<(usize, Option<usize>)> {
     let number = |name: &str| std::env::var(name).ok()?.parse::<usize>().ok();
-    LAUNCHERS.into_iter().find_map(|(rank, size)| match size {
+    let told = |&(rank, size): &(&str, Option<&str>)| match size {
         Some(size) => Some((number(rank)?, Some(number(size)?))),
         None => Some((number(rank)?, None)),
-    })
+    };
+    let is_sruns = |name: &str| {
+        let namespace = std::env::var("PMIX_NAMESPACE").unwrap_or_default();
+        name == "SLURM_PROCID" || name == "PMIX_RANK" && namespace.starts_with("slurm.")
+    };
+    // A step of one task is often a shell, in which another launcher starts the job.
+    let is_lone_step = number("SLURM_STEP_NUM_TASKS") == Some(1);
+    let inner = LAUNCHERS.iter().filter(|launcher| !(is_lone_step && is_sruns(launcher.0)));
+    inner.chain(&LAUNCHERS).find_map(told)
 }
 
 /// How many threads the ranks of [`launch`] should each become, where the user `asked` for some.

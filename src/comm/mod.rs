@@ -1,6 +1,7 @@
 //! Ranks and collectives. A rank is an MPI process or a thread. Every rank of a [`Comm`] must
 //! make the same calls in the same order.
 
+mod clock;
 mod exact;
 mod group;
 mod launch;
@@ -14,6 +15,7 @@ mod tests;
 mod threads;
 mod transport;
 
+pub use clock::{now, start_model_clock};
 pub use exact::ExactSum;
 pub use group::{Comm, Traffic, nth_smallest};
 pub use launch::{launch, library, threads_for};

@@ -26,8 +26,7 @@ pub fn usable_cores() -> usize {
 
 /// How many threads the limits on address space leave room for.
 fn room_for_threads() -> usize {
-    let Some(limit) = process::memory_limit() else { return usize::MAX };
-    (limit.saturating_sub(process::address_space()) / RESERVED_BYTES) as usize
+    process::room().map_or(usize::MAX, |bytes| (bytes / RESERVED_BYTES) as usize)
 }
 
 /// Runs `job` on `count` ranks, or as many as the system allows, and returns the root's value.

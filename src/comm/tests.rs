@@ -45,6 +45,12 @@ fn check_collectives(comm: &Comm, scale: usize) {
         assert_eq!((Some(min[at]), Some(max[at])), (column(at).min(), column(at).max()));
     }
 
+    // Values with the top bit set are the larger ones.
+    let [mut low, mut high] = [[if rank == 0 { u32::MAX } else { 7 }]; 2];
+    comm.min(&mut low);
+    comm.max(&mut high);
+    assert_eq!((low, high), ([if size == 1 { u32::MAX } else { 7 }], [u32::MAX]));
+
     let (spread, all) = (Spread::new(comm, matrix(own, 1)), of(0..size));
     let wanted = share(all.len(), size - 1 - rank, size).start..all.len();
     assert!(spread.fetch(comm, wanted.clone()).flat() == &all[wanted]);
@@ -85,6 +91,24 @@ fn collectives_on_threads() {
         let job = |comm: &Comm| check_all(comm).map(|()| comm.size());
         assert_eq!(on_threads(count, &Stop::default(), job), Ok(count));
     }
+}
+
+#[test]
+fn the_models_clock_follows_messages_and_not_the_wall() {
+    let job = |comm: &Comm| {
+        let is_about =
+            |seconds: f64| assert!((0.0..0.05).contains(&(now() - seconds)), "{seconds}");
+        clock::set(comm.rank() as f64);
+        std::thread::sleep(std::time::Duration::from_millis(100));
+        comm.on_rank(2, || ());
+        is_about(comm.rank().max(2) as f64);
+        comm.gather(&[0]);
+        is_about([4.0, 2.0, 2.0, 3.0, 4.0][comm.rank()]);
+        comm.sum(&mut vec![0_u64; 1 << 17]);
+        is_about(4.0 + clock::transfer(2 << 20));
+        Ok(())
+    };
+    assert_eq!(on_threads(5, &Stop::default(), job), Ok(()));
 }
 
 /// The last rank calls `fail`, while the others wait for it in two different groups.

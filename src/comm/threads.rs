@@ -55,10 +55,12 @@ struct Room {
     /// During a split, each new group's room, at its first thread's rank.
     new_rooms: Mutex<Vec<Option<Arc<Room>>>>,
     stop: Stop,
+    /// [`AWAKE`], or nothing where the job's threads outnumber the cores.
+    awake: Duration,
 }
 
 impl Room {
-    fn new(size: usize, stop: Stop) -> Arc<Self> {
+    fn new(size: usize, stop: Stop, awake: Duration) -> Arc<Self> {
         Arc::new(Self {
             shown: (0..size).map(|_| AtomicPtr::default()).collect(),
             arrived: Mutex::new(0),
@@ -66,6 +68,7 @@ impl Room {
             all_here: Condvar::new(),
             new_rooms: Mutex::new(vec![None; size]),
             stop,
+            awake,
         })
     }
 
@@ -82,7 +85,7 @@ impl Room {
         }
         drop(arrived);
         let (start, is_over) = (Instant::now(), || self.rounds.load(Acquire) != round);
-        while start.elapsed() < AWAKE {
+        while start.elapsed() < self.awake {
             if is_over() {
                 return;
             }
@@ -118,7 +121,9 @@ pub struct Seat {
 impl Seat {
     /// Every seat of a new room.
     pub fn all(size: usize, stop: &Stop) -> Vec<Self> {
-        let room = Room::new(size, stop.clone());
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let room =
+            Room::new(size, stop.clone(), if size <= cores { AWAKE } else { Duration::ZERO });
         (0..size).map(|rank| Self { room: room.clone(), rank }).collect()
     }
 
@@ -154,7 +159,8 @@ impl Transport for Seat {
         let fellows = Vec::from_iter((0..self.size()).filter(|&rank| groups[rank] == group));
         let new_rooms = || self.room.new_rooms.lock().expect("never poisoned");
         if fellows[0] == self.rank {
-            new_rooms()[self.rank] = Some(Room::new(fellows.len(), self.room.stop.clone()));
+            new_rooms()[self.rank] =
+                Some(Room::new(fellows.len(), self.room.stop.clone(), self.room.awake));
         }
         let room = self.meet(&[], |_| new_rooms()[fellows[0]].clone().expect("made above"));
         Self { room, rank: fellows.partition_point(|&rank| rank < self.rank) }

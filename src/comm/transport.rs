@@ -38,3 +38,29 @@ pub trait Transport {
     /// Sends `values` to rank `to`, or receives those of rank `from`, or does neither.
     fn hand_over<T: Pod>(&self, values: &[T], to: Option<usize>, from: Option<usize>) -> Vec<T>;
 }
+
+/// What ranks can compare. MPICH 4.0 compares unsigned integers as if they had a sign, so they
+/// travel as signed ones in the same order.
+pub trait Ordered: Pod {
+    type Signed: Number;
+
+    /// Turns the bits into those of the signed number, or back.
+    fn flip(&mut self) {}
+}
+
+macro_rules! ordered {
+    ($($signed:ty),*; $($unsigned:ty as $stored:ty),*) => {
+        $(impl Ordered for $signed {
+            type Signed = Self;
+        })*
+        $(impl Ordered for $unsigned {
+            type Signed = $stored;
+
+            fn flip(&mut self) {
+                *self ^= 1 << (Self::BITS - 1);
+            }
+        })*
+    };
+}
+
+ordered!(f32, f64, i32, i64; u8 as i8, u32 as i32, u64 as i64, usize as isize);

@@ -8,4 +8,4 @@ mod threading;
 pub use dense::{Eigenpairs, largest_eigenpairs, orthonormalize};
 pub use product::{Padded, vectorized};
 pub use sparse::{Sparse, largest_sparse_eigenpairs};
-pub use threading::{OneBlasThread, end_blas_threads};
+pub use threading::{BLAS_BUFFER_BYTES, OneBlasThread, claim_blas_buffer, end_blas_threads};

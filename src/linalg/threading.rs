@@ -39,6 +39,16 @@ pub unsafe fn end_blas_threads() {
     }
 }
 
+/// The address space of the buffer that OpenBLAS takes for a thread. It spins for ever if it gets none.
+pub const BLAS_BUFFER_BYTES: u64 = 129 << 20;
+
+/// Makes OpenBLAS take a buffer now, which it keeps for later calls.
+pub fn claim_blas_buffer() {
+    use ndarray_linalg::{Cholesky, UPLO};
+    // Small products do without the buffer, but this routine always takes it.
+    ndarray::Array2::<f64>::eye(1).cholesky(UPLO::Lower).expect("1 is positive");
+}
+
 /// Keeps OpenBLAS on one thread. The last to be dropped puts back the count that the first found.
 pub struct OneBlasThread(());
 

@@ -2,11 +2,18 @@
 
 use crate::comm::Comm;
 use crate::error::{Context, Result, refuse};
+use rustix::process::{Pid, test_kill_process};
 use std::fs::{File, Permissions};
+use std::hash::BuildHasher;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
+use std::time::Duration;
 use tempfile::TempPath;
+
+const ENDING: &str = ".partial";
+/// Another machine's draft counts as abandoned when nothing has written to it for this long.
+const ABANDONED_AFTER: Duration = Duration::from_secs(7 * 24 * 3600);
 
 /// The files that are still being built.
 static UNFINISHED: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
@@ -15,6 +22,35 @@ static UNFINISHED: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 pub fn discard_unfinished() {
     for path in UNFINISHED.lock().iter().flat_map(|paths| paths.iter()) {
         let _ = std::fs::remove_file(path);
+    }
+}
+
+/// A name for the machine, or the container, in which this process's number means this process.
+fn machine() -> String {
+    let numbering = std::fs::read_link("/proc/self/ns/pid").ok();
+    let hash = rustc_hash::FxBuildHasher.hash_one((sysinfo::System::host_name().ok(), numbering));
+    format!("{:08x}", crate::rng::mix(hash) as u32)
+}
+
+/// Removes the drafts in `folder` that killed runs left. Their names are `start`, the machine,
+/// the process and a random part. Locks would not do: many parallel file systems keep them by node.
+fn discard_abandoned(folder: &Path, start: &str) {
+    let is_abandoned = |entry: &std::fs::DirEntry| {
+        let name = entry.file_name();
+        let middle = name.to_str()?.strip_prefix(start)?.strip_suffix(ENDING)?;
+        let [its_machine, process, _] = middle.split('-').collect::<Vec<_>>()[..] else {
+            return None;
+        };
+        u32::from_str_radix(its_machine, 16).ok().filter(|_| its_machine.len() == 8)?;
+        let process = Pid::from_raw(process.parse().ok()?)?;
+        let has_ended =
+            its_machine == machine() && test_kill_process(process) == Err(rustix::io::Errno::SRCH);
+        Some(has_ended || entry.metadata().ok()?.modified().ok()?.elapsed().ok()? > ABANDONED_AFTER)
+    };
+    for entry in std::fs::read_dir(folder.join(".")).into_iter().flatten().flatten() {
+        if is_abandoned(&entry) == Some(true) {
+            let _ = std::fs::remove_file(entry.path());
+        }
     }
 }
 
@@ -92,9 +128,11 @@ impl Draft {
         let permissions = target.metadata().ok().map(|old| old.permissions());
         // A replacement is private until it is whole.
         let mode = if permissions.is_some() { 0o600 } else { 0o666 };
+        let start = format!(".{}.", file.display());
+        discard_abandoned(folder, &start);
         let temporary = tempfile::Builder::new()
-            .prefix(&format!(".{}.", file.display()))
-            .suffix(".partial")
+            .prefix(&format!("{start}{}-{}-", machine(), std::process::id()))
+            .suffix(ENDING)
             .permissions(Permissions::from_mode(mode))
             .tempfile_in(folder)
             .map_err(|error| error.kind())
