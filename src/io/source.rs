@@ -10,6 +10,11 @@ pub trait Source {
 
     fn columns(&self) -> usize;
 
+    /// The room to allow a row of a tile, in dense values. It affects only speed and memory.
+    fn row_values(&self) -> usize {
+        self.columns()
+    }
+
     fn column_names(&self) -> Option<&[String]>;
 
     /// What becomes of a row with a missing value.
@@ -50,6 +55,10 @@ impl Source for Input {
 
     fn columns(&self) -> usize {
         self.columns()
+    }
+
+    fn row_values(&self) -> usize {
+        self.row_values()
     }
 
     fn column_names(&self) -> Option<&[String]> {

@@ -4,7 +4,6 @@
 //! same on any number of ranks, and its first n rows are an even sample of the cluster.
 
 use crate::comm::Comm;
-use crate::io::input::Tile;
 use crate::io::source::Source;
 use crate::linalg::vectorized;
 use crate::matrix::RowSlices;
@@ -110,23 +109,14 @@ impl<'a> Transformer<'a> {
     fn values(&self, batch: &Batch, row: usize) -> Values {
         let mut at = row - batch.rows.start;
         let alone = batch.tiles.iter().find_map(|tile| {
-            let (rows, alone) = match tile {
-                Tile::Single(all) => {
-                    (all.nrows(), (at < all.nrows()).then(|| Tile::Single(all.pick([at]))))
-                }
-                Tile::Double(all) => {
-                    (all.nrows(), (at < all.nrows()).then(|| Tile::Double(all.pick([at]))))
-                }
-            };
-            at = at.saturating_sub(rows);
+            let alone = (at < tile.rows()).then(|| tile.pick([at]));
+            at = at.saturating_sub(tile.rows());
             alone
         });
-        let prepared = self.0.prepare(&alone.expect("the row is in the batch"), |_| row);
-        let prepared = prepared.expect("the pass has prepared this row").rows;
-        let entries = (0..).zip(prepared.flat()).map(|(column, &value)| Entry { column, value });
-        let mut entries = Vec::from_iter(entries.filter(|entry| entry.value != 0.0));
-        entries.shrink_to_fit();
-        Values(entries)
+        let entries = self.0.entries(&alone.expect("the row is in the batch"), |_| row);
+        let entries = entries.expect("the pass has prepared this row").0;
+        let pairs = entries.indices().iter().zip(entries.data());
+        Values(pairs.map(|(&column, &value)| Entry { column, value }).collect())
     }
 }
 

@@ -253,6 +253,15 @@ impl LevelTally {
             batch.tiles.iter().for_each(|tile| match tile {
                 Tile::Single(values) => add_by_label(&mut self.sums, values, &mut labels),
                 Tile::Double(values) => add_by_label(&mut self.sums, values, &mut labels),
+                Tile::Sparse(values) => {
+                    let labels = labels.split_off(..values.rows()).expect("a label for each row");
+                    for (row, &label) in
+                        values.outer_iterator().zip(labels).filter(|pair| *pair.1 >= 0)
+                    {
+                        let sums = &mut self.sums[label as usize * values.cols()..];
+                        row.iter().for_each(|(column, value)| sums[column] += value);
+                    }
+                }
             });
         }
     }

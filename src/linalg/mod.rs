@@ -6,6 +6,6 @@ pub mod sparse;
 mod threading;
 
 pub use dense::{Eigenpairs, largest_eigenpairs, orthonormalize};
-pub use product::{Padded, vectorized};
-pub use sparse::{Sparse, largest_sparse_eigenpairs};
+pub use product::{Padded, Sparse, entries_of, vectorized};
+pub use sparse::largest_sparse_eigenpairs;
 pub use threading::{BLAS_BUFFER_BYTES, OneBlasThread, claim_blas_buffer, end_blas_threads};

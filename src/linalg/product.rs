@@ -5,6 +5,18 @@ use crate::matrix::RowSlices;
 use ndarray::{Array2, ArrayRef2};
 use pulp::{Arch, Simd, WithSimd};
 
+pub type Sparse<T> = sprs::CsMatI<T, u32, usize>;
+
+/// The values of `rows` that are not zero, NaN included.
+pub fn entries_of<T: Copy + Default + PartialEq>(rows: &ArrayRef2<T>) -> Sparse<T> {
+    let (mut ends, mut entries) = (vec![0], (Vec::new(), Vec::new()));
+    for row in rows.each() {
+        entries.extend((0..).zip(row.iter().copied()).filter(|entry| entry.1 != T::default()));
+        ends.push(entries.0.len());
+    }
+    Sparse::new(rows.dim(), ends, entries.0, entries.1)
+}
+
 /// Runs `work` compiled for this CPU's widest vectors. Mark the closure `#[inline(always)]`.
 #[inline(always)]
 pub fn vectorized<T>(work: impl FnOnce() -> T) -> T {
@@ -62,8 +74,19 @@ impl Padded {
     pub fn multiply(&self, rows: &ArrayRef2<f32>) -> Array2<f32> {
         let mut product = Self::zeros(rows.nrows(), self.columns);
         self.multiply_into(rows, &mut product);
-        let mut values = Vec::with_capacity(rows.nrows() * self.columns);
-        let padded_rows = product.flat().chunks_exact(16 * self.lines_per_row);
+        product.unpadded()
+    }
+
+    /// `rows × self`, with the bits that [`Self::multiply`] gives for the same rows made dense.
+    pub fn multiply_sparse(&self, rows: &Sparse<f32>) -> Array2<f32> {
+        let mut product = Self::zeros(rows.rows(), self.columns);
+        Arch::new().dispatch(MultiplySparse { left: rows, right: self, product: &mut product });
+        product.unpadded()
+    }
+
+    fn unpadded(&self) -> Array2<f32> {
+        let mut values = Vec::with_capacity(self.view().len());
+        let padded_rows = self.flat().chunks_exact(16 * self.lines_per_row);
         padded_rows.for_each(|row| values.extend_from_slice(&row[..self.columns]));
         crate::matrix::matrix(values, self.columns)
     }
@@ -77,6 +100,30 @@ impl Padded {
         let mut product = Array2::zeros((rows.ncols(), self.columns));
         ndarray::linalg::general_mat_mul(1.0, &rows.t(), &self.view(), 0.0, &mut product);
         product
+    }
+}
+
+struct MultiplySparse<'a> {
+    left: &'a Sparse<f32>,
+    right: &'a Padded,
+    product: &'a mut Padded,
+}
+
+impl WithSimd for MultiplySparse<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) {
+        let right = S::as_simd_f32s(self.right.flat()).0;
+        let width = 16 * self.right.lines_per_row / S::F32_LANES;
+        let product = S::as_mut_simd_f32s(self.product.flat_mut()).0;
+        for (sums, row) in product.chunks_exact_mut(width).zip(self.left.outer_iterator()) {
+            for (column, &factor) in row.iter() {
+                for (sum, &vector) in sums.iter_mut().zip(&right[column * width..]) {
+                    *sum = simd.mul_add_e_f32s(simd.splat_f32s(factor), vector, *sum);
+                }
+            }
+        }
     }
 }
 
@@ -152,6 +199,9 @@ mod tests {
             assert!((product.mapv(f64::from) - exact).iter().all(|error| error.abs() < 1e-4));
             let alone = Padded::new(&right).multiply(&left.part(rows - 1..rows));
             assert_eq!(alone.at(0), product.at(rows - 1));
+            let holed = left.mapv(|value| value.max(0.0));
+            let (right, sparse) = (Padded::new(&right), entries_of(&holed));
+            assert_eq!(right.multiply_sparse(&sparse), right.multiply(&holed));
         }
     }
 }

@@ -2,13 +2,11 @@
 //! Unlike single-vector Lanczos, a block method finds repeated eigenvalues.
 
 use super::dense::{Eigenpairs, largest_eigenpairs};
-use super::product::Padded;
+use super::product::{Padded, Sparse};
 use crate::rng::Seed;
 use ndarray::{Array2, s};
 use pulp::{Arch, Simd, WithSimd};
 use rand::RngExt;
-
-pub type Sparse<T> = sprs::CsMatI<T, u32, usize>;
 
 /// How much one filter may favour the top eigenvector. More would drown the others in f32.
 const GAIN: f64 = 2000.0;

@@ -143,8 +143,9 @@ pub fn label_rows_with(
         take(&batch, &labelled)
     };
 
-    let batch = batch_rows(source.columns());
-    let per_round = (ROUND_VALUES / (batch * source.columns())).clamp(1, 64);
+    let row_values = source.row_values().max(model.preparation.width());
+    let batch = batch_rows(row_values);
+    let per_round = (ROUND_VALUES / (batch * row_values)).clamp(1, 64);
     let mut batches = own.clone().step_by(batch).map(|start| start..own.end.min(start + batch));
     let rounds = comm.largest(batches.len().div_ceil(per_round));
     let mut progress = clock.progress(rounds);

@@ -1,7 +1,7 @@
 //! Fitting the preparation on samples, by statistics that one wild row cannot move.
 
 use super::choose::{Glance, glance, row_steps, sample_rows};
-use super::pca::principal_axes;
+use super::pca::{principal_axes, sparse_principal_axes};
 use super::preparation::Preparation;
 use super::settings::{Cofactor, Metric, PreprocessSettings, Transform};
 use super::steps::length;
@@ -10,11 +10,21 @@ use crate::comm::{Comm, Spread, nth_smallest, share};
 use crate::error::Result;
 use crate::io::input::Origin;
 use crate::io::source::Source;
+use crate::linalg::Sparse;
 use crate::matrix::{RowSlices, matrix, median};
 use crate::rng::Seed;
 use crate::sampling::{Sample, Sampler};
 use ndarray::Array2;
 use serde::Serialize;
+use std::cell::RefCell;
+
+/// Rows this wide, with at most one value in so many off its column's centre, get their axes from
+/// a sparse sample. It has more rows than a dense one could, and costs less.
+const SPARSE_COLUMNS: usize = 4096;
+const SPARSE_ONE_IN: usize = 16;
+/// The most rows in that sample, and about the most entries. More give truer axes, more slowly.
+const SPARSE_ROWS: usize = 1 << 15;
+const SPARSE_ENTRIES: usize = 1 << 22;
 
 /// What the settings came to, for the summary.
 #[derive(Debug, Clone, Serialize)]
@@ -88,9 +98,20 @@ impl Preparation {
             usable,
         };
         let (centre, scale) = comm.on_root(|| centre_and_scale(&sample, standardize));
+        let off_centre = |row: &[f64]| row.iter().zip(&centre).filter(|(a, b)| a != b).count();
+        let entries = sample.each().map(off_centre).sum::<usize>() / sample.nrows() + 1;
+        let is_sparse = columns >= SPARSE_COLUMNS && entries * SPARSE_ONE_IN <= columns;
+        drop(sample);
         let mut preparation = Self { steps, centre, scale, projection: None, usually_dropped: 0.0 };
 
-        if standardize || applied.pca.is_some() {
+        if let Some(count) = applied.pca.filter(|_| is_sparse && !standardize) {
+            let rows = (SPARSE_ROWS.min(SPARSE_ENTRIES / entries) as f64 / usable) as usize;
+            let rows = preparation.draw_sparse(comm, source, sampler, rows.max(drawn))?;
+            // As plain values, they travel with no encoding.
+            let axes = comm.is_root().then(|| sparse_principal_axes(rows, count, seed));
+            let axes = comm.all_gather(axes.as_ref().map_or(&[], |axes| axes.flat()));
+            preparation.projection = Some(matrix(axes, count));
+        } else if standardize || applied.pca.is_some() {
             let count = (sample_rows(source.columns()) as f64 / usable) as usize;
             let mut rows = preparation.draw(comm, source, sampler, count)?.rows;
             if standardize {
@@ -127,6 +148,32 @@ impl Preparation {
                 2.0 * nth_smallest(comm, dropped.local.flat(), dropped.total * 19 / 20);
         }
         Ok((preparation, applied))
+    }
+
+    /// Collective. On the root, the usable rows among the sampler's first `count`, before any
+    /// projection and in the input's order.
+    fn draw_sparse(
+        &self,
+        comm: &Comm,
+        source: &dyn Source,
+        sampler: &Sampler,
+        count: usize,
+    ) -> Result<Sparse<f32>> {
+        let (preparer, own) =
+            (self.preparer(source), RefCell::new((Vec::new(), Vec::new(), Vec::new())));
+        sampler.draw(comm, count, 1, |tile, rows| {
+            let (entries, places) = preparer.entries(tile, |at| rows[at])?;
+            let (lengths, columns, values) = &mut *own.borrow_mut();
+            lengths.extend(entries.outer_iterator().map(|row| row.nnz()));
+            columns.extend_from_slice(entries.indices());
+            values.extend_from_slice(entries.data());
+            Ok((Array2::<u8>::zeros((places.len(), 1)), places))
+        })?;
+        let (lengths, columns, values) = own.into_inner();
+        let mut ends = vec![0];
+        comm.gather(&lengths).into_iter().for_each(|len| ends.push(ends[ends.len() - 1] + len));
+        let shape = (ends.len() - 1, self.centre.len());
+        Ok(Sparse::new(shape, ends, comm.gather(&columns), comm.gather(&values)))
     }
 
     /// Collective. The usable rows among the sampler's first `count`, prepared.

@@ -43,6 +43,7 @@ pub fn fit(comm: &Comm, source: &dyn Source, sampler: &Sampler, count: usize) ->
     let add = |tile: &Tile, _: &[usize]| match tile {
         Tile::Single(rows) => Ok(add_shares(rows, &mut sums.borrow_mut())),
         Tile::Double(rows) => Ok(add_shares(rows, &mut sums.borrow_mut())),
+        Tile::Sparse(rows) => Ok(add_shares(&rows.to_dense(), &mut sums.borrow_mut())),
     };
     let totals = sampler.draw(comm, count, 1, add)?.rows;
     let (rows, mut sums) = (totals.total as f64, sums.into_inner());

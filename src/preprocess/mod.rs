@@ -6,6 +6,7 @@ mod genes;
 mod pca;
 mod preparation;
 mod settings;
+mod sparse;
 mod steps;
 mod units;
 

@@ -2,7 +2,7 @@
 //! whose cost is linear in the number of columns.
 
 use crate::comm::{Comm, ExactSum, Spread, block_share};
-use crate::linalg::{Padded, largest_eigenpairs, orthonormalize, vectorized};
+use crate::linalg::{Padded, Sparse, largest_eigenpairs, orthonormalize, vectorized};
 use crate::matrix::{RowSlices, matrix, median};
 use crate::rng::Seed;
 use ndarray::{Array1, Array2, Axis};
@@ -14,6 +14,85 @@ const STEPS: f64 = (1_u64 << 28) as f64;
 const POWER_ITERATIONS: usize = 2;
 /// A row longer than this many median rows is shortened, so that it claims no axis alone.
 const LONGEST: f32 = 8.0;
+
+/// Sparse rows' variances fall slowly, which takes more iterations, but each costs little.
+const SPARSE_ITERATIONS: usize = 4;
+/// An axis with less than this share of the first one's variance is rounding, and is left at zero.
+const LEAST_VARIANCE: f64 = 1e-6;
+
+/// How many vectors are iterated to find `count` axes.
+fn with_spares(count: usize) -> usize {
+    (count + 8).next_multiple_of(16)
+}
+
+/// [`principal_axes`] for sparse rows on one rank. It iterates on vectors over the rows, so that
+/// only the last step holds anything as large as the axes.
+pub fn sparse_principal_axes(mut rows: Sparse<f32>, count: usize, seed: Seed) -> Array2<f32> {
+    let length = |values: &[f32]| values.iter().map(|value| value * value).sum::<f32>().sqrt();
+    let mut lengths = Vec::from_iter(rows.outer_iterator().map(|row| length(row.data())));
+    lengths.retain(|&length| length > 0.0);
+    let longest = LONGEST * median(&mut lengths).unwrap_or(1.0);
+    for mut row in rows.outer_iterator_mut() {
+        let length = longest.max(length(row.data()));
+        row.map_inplace(|value| value / length);
+    }
+    let (total, width) = (rows.rows(), with_spares(count).min(rows.rows()));
+    let columns = rows.transpose_into().into_csr();
+    // Centring the vectors has the effect of centring the rows, which would fill them.
+    let centred = |vectors: Array2<f32>| &vectors - vectors.mean_axis(Axis(0)).expect("some rows");
+    let gram_times = |vectors: &Array2<f32>| centred(gram_product(&columns, vectors));
+
+    let mut rng = seed.rng();
+    let mut image = gram_times(&centred(Array2::from_shape_simple_fn((total, width), || {
+        rng.random::<f32>() - 0.5
+    })));
+    let mut basis = Array2::zeros((0, 0));
+    for _ in 0..SPARSE_ITERATIONS {
+        basis = centred(orthonormalize(image));
+        image = gram_times(&basis);
+    }
+    let projected = basis.t().dot(&image).mapv(f64::from);
+    let pairs = largest_eigenpairs(
+        (&projected + &projected.t()) / 2.0,
+        Array2::eye(width),
+        count.min(width),
+    );
+    let mut turn = Array2::zeros((width, count));
+    for (axis, &value) in pairs.values.iter().enumerate() {
+        if value > LEAST_VARIANCE * pairs.values[0].abs() {
+            turn.column_mut(axis)
+                .assign(&pairs.vectors.column(axis).mapv(|v| (v / value.sqrt()) as f32));
+        }
+    }
+    Padded::new(&Padded::new(&turn).multiply(&basis)).multiply_sparse(&columns)
+}
+
+/// `columnsᵀ × columns × vectors`, a column at a time.
+fn gram_product(columns: &Sparse<f32>, vectors: &Array2<f32>) -> Array2<f32> {
+    let width = vectors.ncols();
+    let (mut product, mut sum) = (vec![0.0; vectors.len()], vec![0.0; width]);
+    let values = vectors.flat();
+    vectorized(
+        #[inline(always)]
+        || {
+            for column in columns.outer_iterator() {
+                sum.fill(0.0);
+                for (row, factor) in column.iter() {
+                    sum.iter_mut()
+                        .zip(&values[row * width..])
+                        .for_each(|(sum, v)| *sum += factor * v);
+                }
+                for (row, factor) in column.iter() {
+                    product[row * width..]
+                        .iter_mut()
+                        .zip(&sum)
+                        .for_each(|(out, v)| *out += factor * v);
+                }
+            }
+        },
+    );
+    matrix(product, width)
+}
 
 /// Collective. The leading `count` axes, as columns × count, of rows centred near the origin.
 pub fn principal_axes(comm: &Comm, rows: Spread<f32>, count: usize, seed: Seed) -> Array2<f32> {
@@ -49,7 +128,7 @@ pub fn principal_axes(comm: &Comm, rows: Spread<f32>, count: usize, seed: Seed) 
         sum(&local, 1, &|block| block.sum_axis(Axis(0)).insert_axis(Axis(1))).remove_axis(Axis(1));
     local -= &mean;
 
-    let width = (count + 8).next_multiple_of(16).min(columns);
+    let width = with_spares(count).min(columns);
     let covariance_times = |basis: &Array2<f32>| {
         let basis = Padded::new(basis);
         sum(&local, width, &|block| {
@@ -87,10 +166,11 @@ mod tests {
             (&clean - &clean.mean_axis(Axis(0)).unwrap()).svd(false, true).unwrap().2.unwrap();
         let mut rows = clean;
         rows[[5, 7]] = 1e12;
-        let axes = principal_axes(&Comm::solo(), Spread::new(&Comm::solo(), rows), 4, Seed(0));
-        for axis in 0..4 {
-            let kept = exact.row(axis).dot(&axes).mapv(|value| value * value).sum();
-            assert!(kept > 0.99, "axis {axis} keeps {kept}");
+        let sparse = sparse_principal_axes(crate::linalg::entries_of(&rows), 4, Seed(0));
+        let dense = principal_axes(&Comm::solo(), Spread::new(&Comm::solo(), rows), 4, Seed(0));
+        for (axes, axis) in (0..4).flat_map(|axis| [(&dense, axis), (&sparse, axis)]) {
+            let kept = exact.row(axis).dot(axes).mapv(|value| value * value).sum();
+            assert!((0.99..1.001).contains(&kept), "axis {axis} keeps {kept}");
         }
     }
 }

@@ -1,16 +1,19 @@
 //! The fitted steps that turn a source's values into prepared rows.
 
+use super::sparse::SparseSteps;
 use super::steps::RowSteps;
 use crate::error::Result;
 use crate::io::input::{Element, Missing, Tile};
 use crate::io::source::Source;
-use crate::linalg::{Padded, vectorized};
+use crate::linalg::{Padded, Sparse, entries_of, vectorized};
 use crate::matrix::{RowSlices, matrix};
 use ndarray::Array2;
 use serde::{Deserialize, Serialize};
 
 /// Prepared values are clamped here, so that squared distances stay finite in f32.
 const LARGEST: f64 = 1e15;
+/// A row's squares are summed in these fixed lanes, whether it is dense or sparse.
+const LANES: usize = 16;
 
 /// The fitted steps: the row steps, `(x − centre) · scale` in f64, then the projection.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -57,6 +60,7 @@ impl Preparation {
         }
         Preparer {
             is_plain: steps.is_plain(),
+            sparse: SparseSteps::new(&steps, &self.centre),
             source,
             steps,
             centre: self.centre.repeat(repeats),
@@ -71,6 +75,7 @@ pub struct Preparer<'a> {
     source: &'a dyn Source,
     steps: RowSteps,
     is_plain: bool,
+    sparse: SparseSteps,
     centre: Vec<f64>,
     scale: Vec<f64>,
     projection: Option<Padded>,
@@ -80,9 +85,41 @@ pub struct Preparer<'a> {
 pub struct Prepared {
     pub rows: Array2<f32>,
     /// The rows before the projection, if there is one.
-    unprojected: Option<Array2<f32>>,
+    unprojected: Option<Unprojected>,
     /// The rows' places in the tile; `None` if all were usable.
     pub usable: Option<Vec<usize>>,
+}
+
+enum Unprojected {
+    Dense(Array2<f32>),
+    Sparse(Sparse<f32>),
+}
+
+fn squared_length(row: &[f32]) -> f32 {
+    let (mut sums, (whole, rest)) = ([0.0; LANES], row.as_chunks::<LANES>());
+    let mut add = |values: &[f32]| sums.iter_mut().zip(values).for_each(|(sum, v)| *sum += v * v);
+    whole.iter().for_each(|values| add(values));
+    add(rest);
+    sums.iter().sum()
+}
+
+impl Unprojected {
+    fn squared_length(&self, row: usize) -> f32 {
+        match self {
+            Self::Dense(rows) => squared_length(rows.at(row)),
+            Self::Sparse(rows) => {
+                let (mut sums, row) = ([0.0; LANES], rows.outer_view(row).expect("the row exists"));
+                row.iter().for_each(|(column, value)| sums[column % LANES] += value * value);
+                sums.iter().sum()
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn rescaled(value: f64, centre: f64, scale: f64) -> f32 {
+    // Adding zero turns −0 into 0, so that equal rows have equal bits.
+    ((value - centre) * scale).clamp(-LARGEST, LARGEST) as f32 + 0.0
 }
 
 impl Prepared {
@@ -93,9 +130,10 @@ impl Prepared {
 
     /// The squared length that the projection took from each row; nothing without a projection.
     pub fn dropped(&self) -> impl Iterator<Item = f32> {
-        let squared_length = |row: &[f32]| ndarray::aview1(row).dot(&ndarray::aview1(row));
-        let pairs = self.unprojected.iter().flat_map(|rows| rows.each().zip(self.rows.each()));
-        pairs.map(move |(before, after)| (squared_length(before) - squared_length(after)).max(0.0))
+        self.unprojected.iter().flat_map(|before| {
+            let after = self.rows.each().map(squared_length).enumerate();
+            after.map(|(row, after)| (before.squared_length(row) - after).max(0.0))
+        })
     }
 }
 
@@ -107,9 +145,46 @@ impl Preparer<'_> {
 
     /// `row_number` turns a place in the tile into a row of the input, for messages.
     pub fn prepare(&self, tile: &Tile, row_number: impl Fn(usize) -> usize) -> Result<Prepared> {
+        if let Some(axes) = &self.projection
+            && let Some(entries) = self.rescale_sparse(tile)
+        {
+            let rows = axes.multiply_sparse(&entries);
+            return Ok(Prepared {
+                rows,
+                unprojected: Some(Unprojected::Sparse(entries)),
+                usable: None,
+            });
+        }
+        let Prepared { rows, usable, .. } = self.unprojected(tile, row_number)?;
+        Ok(match &self.projection {
+            Some(axes) => Prepared {
+                rows: axes.multiply(&rows),
+                unprojected: Some(Unprojected::Dense(rows)),
+                usable,
+            },
+            None => Prepared { rows, unprojected: None, usable },
+        })
+    }
+
+    /// The usable rows before any projection, without their zeros, and their places in the tile.
+    pub fn entries(
+        &self,
+        tile: &Tile,
+        row_number: impl Fn(usize) -> usize,
+    ) -> Result<(Sparse<f32>, Vec<usize>)> {
+        match self.rescale_sparse(tile) {
+            Some(entries) => Ok((entries, (0..tile.rows()).collect())),
+            None => self
+                .unprojected(tile, row_number)
+                .map(|dense| (entries_of(&dense.rows), dense.places())),
+        }
+    }
+
+    fn unprojected(&self, tile: &Tile, row_number: impl Fn(usize) -> usize) -> Result<Prepared> {
         let quick = self.is_plain.then(|| match tile {
             Tile::Single(values) => self.rescale(values),
             Tile::Double(values) => self.rescale(values),
+            Tile::Sparse(values) => self.rescale(&values.to_dense()),
         });
         let (rows, usable) = match quick {
             Some((rows, true)) => (rows, None),
@@ -118,10 +193,14 @@ impl Preparer<'_> {
                 (self.rescale(&values).0, Some(usable))
             }
         };
-        Ok(match &self.projection {
-            Some(axes) => Prepared { rows: axes.multiply(&rows), unprojected: Some(rows), usable },
-            None => Prepared { rows, unprojected: None, usable },
-        })
+        Ok(Prepared { rows, unprojected: None, usable })
+    }
+
+    fn rescale_sparse(&self, tile: &Tile) -> Option<Sparse<f32>> {
+        let Tile::Sparse(rows) = tile else { return None };
+        let rescale =
+            |column: usize, value| rescaled(value, self.centre[column], self.scale[column]);
+        self.sparse.apply(&self.steps, rows, rescale)
     }
 
     /// The rescaled rows, and whether every value was finite.
@@ -137,8 +216,7 @@ impl Preparer<'_> {
                     for ((out, &value), (centre, scale)) in out.iter_mut().zip(values).zip(steps) {
                         let value: f64 = value.into();
                         finite &= value.abs() < f64::INFINITY;
-                        // Adding zero turns −0 into 0, so that equal rows have equal bits.
-                        *out = ((value - centre) * scale).clamp(-LARGEST, LARGEST) as f32 + 0.0;
+                        *out = rescaled(value, *centre, *scale);
                     }
                 }
                 finite

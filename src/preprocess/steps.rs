@@ -4,9 +4,13 @@ use super::settings::{Metric, Transform};
 use crate::error::{Result, refuse};
 use crate::io::input::{Channel, Element, Missing, Tile};
 use crate::io::source::Source;
+use crate::linalg::entries_of;
 use crate::matrix::{RowSlices, matrix};
 use ndarray::Array2;
 use serde::{Deserialize, Serialize};
+
+/// A row's counts are summed in these fixed lanes, which fill a vector, on every machine.
+const LANES: usize = 8;
 
 /// Imputation, the transform, and the metric's scaling, in that order. A result stores this as
 /// JSON, so a field that is added needs a default.
@@ -66,6 +70,10 @@ impl RowSteps {
         let mut values = match tile {
             Tile::Single(values) => values.mapv(f64::from),
             Tile::Double(values) => values.clone(),
+            Tile::Sparse(values) => {
+                let is_whole = values.data().iter().all(|value| value.is_finite());
+                (!is_whole || self.medians.contains(&None)).then(|| values.to_dense())?
+            }
         };
         for row in values.each_mut() {
             // A row with no value at all has nothing to be labelled by.
@@ -78,7 +86,10 @@ impl RowSteps {
                     median.map_or(0.0, |median| if value.is_finite() { *value } else { median });
             }
         }
-        Some(Tile::Double(values))
+        Some(match tile {
+            Tile::Sparse(_) => Tile::Sparse(entries_of(&values)),
+            _ => Tile::Double(values),
+        })
     }
 
     /// The usable rows after these steps, and their places in the tile.
@@ -91,6 +102,7 @@ impl RowSteps {
         match self.imputed(source, tile).as_ref().unwrap_or(tile) {
             Tile::Single(values) => self.apply_to(source, values, row_number),
             Tile::Double(values) => self.apply_to(source, values, row_number),
+            Tile::Sparse(values) => self.apply_to(source, &values.to_dense(), row_number),
         }
     }
 
@@ -138,37 +150,37 @@ impl RowSteps {
         Ok((matrix(kept, width), usable))
     }
 
+    /// One value's transform, which keeps a zero. Only counts need their row's `total`.
+    #[inline(always)]
+    pub(super) fn curve(&self, column: usize, value: f64, total: f64) -> f64 {
+        match (&self.counts, self.transform) {
+            _ if value == 0.0 => 0.0,
+            (Some(counts), _) => (value * (counts.total / total)).ln_1p(),
+            (_, Transform::Log1p) => value.ln_1p(),
+            (_, Transform::Arcsinh) => match self.channels.get(column) {
+                None => (value / self.cofactor).asinh(),
+                Some(Channel::Linear(cofactor)) => (value / cofactor).asinh(),
+                Some(Channel::Logarithmic(step)) => value * step,
+            },
+            _ => value,
+        }
+    }
+
     /// Adds the transformed `row` to `out`. Returns its first column that has no finite result.
     #[inline(always)]
     fn transform_row<T: Element>(&self, row: &[T], out: &mut Vec<f64>) -> Option<usize> {
         let (start, values) = (out.len(), row.iter().map(|&value| value.into()));
-        // Counts are mostly zeros.
-        let unless_zero =
-            |value: f64, curve: fn(f64) -> f64| if value == 0.0 { 0.0 } else { curve(value) };
         match (&self.counts, self.transform) {
             (Some(counts), _) => {
                 let Some(total) = total_count(row) else {
                     return Some(values.clone().position(|value| !is_count(value)).unwrap_or(0));
                 };
-                let factor = if total > 0.0 { counts.total / total } else { 0.0 };
                 out.extend(
-                    counts
-                        .genes
-                        .iter()
-                        .map(|&gene| unless_zero(row[gene].into() * factor, f64::ln_1p)),
+                    counts.genes.iter().map(|&gene| self.curve(gene, row[gene].into(), total)),
                 );
             }
-            (_, Transform::Log1p) => out.extend(values.map(|value| unless_zero(value, f64::ln_1p))),
-            (_, Transform::Arcsinh) if self.channels.is_empty() => {
-                out.extend(values.map(|value| unless_zero(value / self.cofactor, f64::asinh)));
-            }
-            (_, Transform::Arcsinh) => {
-                out.extend(values.zip(&self.channels).map(|(value, channel)| match channel {
-                    Channel::Linear(cofactor) => unless_zero(value / cofactor, f64::asinh),
-                    Channel::Logarithmic(step) => value * step,
-                }))
-            }
-            _ => out.extend(values),
+            (_, Transform::None) => out.extend(values),
+            _ => out.extend(values.enumerate().map(|(at, value)| self.curve(at, value, 0.0))),
         }
         out[start..].iter().position(|value| !value.is_finite())
     }
@@ -180,8 +192,6 @@ fn is_count(value: f64) -> bool {
 
 /// A row's sum, unless it has a value that is negative or missing.
 pub fn total_count<T: Element>(row: &[T]) -> Option<f64> {
-    // Fixed lanes fill a vector, and add up in the same order on every machine.
-    const LANES: usize = 8;
     let (mut sums, mut least) = ([0.0; LANES], [0.0; LANES]);
     let mut add = |values: &[T]| {
         for ((sum, least), &value) in sums.iter_mut().zip(&mut least).zip(values) {
@@ -195,6 +205,15 @@ pub fn total_count<T: Element>(row: &[T]) -> Option<f64> {
     Some(sums.iter().sum()).filter(|&total| is_count(total) && least == [0.0; LANES])
 }
 
+/// [`total_count`] for a sparse row's columns and values.
+pub(super) fn total_of_entries(entries: impl Iterator<Item = (u32, f64)>) -> Option<f64> {
+    let mut sums = [0.0; LANES];
+    for (column, value) in entries {
+        sums[column as usize % LANES] += is_count(value).then_some(value)?;
+    }
+    Some(sums.iter().sum()).filter(|&total| is_count(total))
+}
+
 /// The Euclidean length, without overflow or underflow in the squares.
 pub(super) fn length(values: impl Iterator<Item = f64> + Clone) -> f64 {
     let largest =
@@ -204,7 +223,7 @@ pub(super) fn length(values: impl Iterator<Item = f64> + Clone) -> f64 {
 }
 
 /// Returns false for a row of zeros.
-fn scale_to_unit(row: &mut [f64]) -> bool {
+pub(super) fn scale_to_unit(row: &mut [f64]) -> bool {
     let length = length(row.iter().copied());
     row.iter_mut().for_each(|value| *value /= length);
     length > 0.0

@@ -5,7 +5,6 @@ use super::grid::Grid;
 use super::settings::InputSettings;
 use super::tile::{Cells, Tile};
 use crate::error::{Result, refuse};
-use crate::matrix::RowSlices;
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -18,12 +17,15 @@ pub trait Matrix {
     /// Some ascending rows from the span of one tile.
     fn pick(&self, rows: &[usize]) -> Result<Tile> {
         let span = rows[0]..rows[rows.len() - 1] + 1;
-        let places = || rows.iter().map(|row| row - span.start);
         Ok(match self.read(span.clone())? {
             whole if span.len() == rows.len() => whole,
-            Tile::Single(values) => Tile::Single(values.pick(places())),
-            Tile::Double(values) => Tile::Double(values.pick(places())),
+            whole => whole.pick(rows.iter().map(|row| row - span.start)),
         })
+    }
+
+    /// The mean number of entries in a row, if reads give [`Tile::Sparse`].
+    fn entries_per_row(&self) -> Option<usize> {
+        None
     }
 
     /// The line of a text file that holds `row`.

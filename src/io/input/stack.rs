@@ -171,6 +171,14 @@ impl Input {
         ((1 << 16) / self.columns()).clamp(8, 1 << 15)
     }
 
+    /// The room to allow a row of a tile, in dense values.
+    pub fn row_values(&self) -> usize {
+        // An entry takes the room of three values, and some rows have far more than the mean.
+        let of_sparse = |entries: usize| (4 * entries).max(self.columns().div_ceil(32));
+        let of = |part: &Part| part.matrix.entries_per_row().map_or(part.columns, of_sparse);
+        self.parts.iter().map(|(_, part)| of(part)).max().unwrap_or(1)
+    }
+
     fn part_of(&self, rows: Range<usize>) -> (&Part, Range<usize>) {
         let (own, part) = &self.parts[self.parts.partition_point(|(own, _)| own.end <= rows.start)];
         (part, rows.start - own.start..rows.end - own.start)
@@ -246,6 +254,7 @@ mod tests {
                 values += match std::hint::black_box(input.read(rows)?) {
                     Tile::Single(tile) => tile.len(),
                     Tile::Double(tile) => tile.len(),
+                    Tile::Sparse(tile) => tile.rows() * tile.cols(),
                 };
             }
             assert_eq!(comm.total(values), input.rows() * input.columns());

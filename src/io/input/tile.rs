@@ -1,5 +1,7 @@
 //! What a read returns.
 
+use crate::linalg::Sparse;
+use crate::matrix::RowSlices;
 use ndarray::Array2;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
@@ -8,15 +10,39 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 pub enum Tile {
     Single(Array2<f32>),
     Double(Array2<f64>),
+    /// Rows that are nearly all zeros.
+    Sparse(Sparse<f64>),
 }
 
 impl Tile {
+    pub fn rows(&self) -> usize {
+        match self {
+            Self::Single(values) => values.nrows(),
+            Self::Double(values) => values.nrows(),
+            Self::Sparse(values) => values.rows(),
+        }
+    }
+
+    /// A copy of the rows at these places.
+    pub fn pick(&self, places: impl IntoIterator<Item = usize>) -> Self {
+        match self {
+            Self::Single(values) => Self::Single(values.pick(places)),
+            Self::Double(values) => Self::Double(values.pick(places)),
+            Self::Sparse(values) => {
+                let row = |at| values.outer_view(at).expect("the row is in the tile");
+                let none = Sparse::zero((0, values.cols()));
+                Self::Sparse(places.into_iter().map(row).fold(none, Sparse::append_outer_csvec))
+            }
+        }
+    }
+
     pub fn into_double(self) -> Array2<f64> {
         match self {
             Self::Single(values) => {
                 values.mapv(|value| if value.is_fill() { f64::FILL } else { value.into() })
             }
             Self::Double(values) => values,
+            Self::Sparse(values) => values.to_dense(),
         }
     }
 }

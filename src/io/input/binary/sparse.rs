@@ -1,4 +1,4 @@
-//! Compressed sparse matrices, made dense one tile at a time.
+//! Compressed sparse matrices. Those with many entries are made dense, one tile at a time.
 
 use super::array::{Array, Storage};
 use super::field::{Field, Kind};
@@ -10,7 +10,8 @@ use crate::error::{Result, refuse};
 use crate::io::input::limits::MAX_TURNED_ROWS;
 use crate::io::input::part::Matrix;
 use crate::io::input::scratch::{Draft, Scratch};
-use crate::io::input::tile::Tile;
+use crate::io::input::tile::{Element, Tile};
+use crate::linalg;
 use crate::matrix::matrix;
 use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
 use ndarray::Array2;
@@ -20,6 +21,8 @@ use std::rc::Rc;
 const ENTRIES_PER_READ: usize = 1 << 18;
 /// Entries that are sorted by row in memory at once, and that wait to be written before that.
 const ENTRIES_PER_BAND: usize = 1 << 21;
+/// With more than one entry in this many values, dense rows are the quicker.
+const SPARSE_ONE_IN: usize = 16;
 
 struct Vector(Field, Number);
 
@@ -199,13 +202,35 @@ impl Rows {
         })?;
         Ok(matrix(tile, self.columns))
     }
+
+    fn read_entries<T: Target + Element + AddAssign>(&self, rows: Range<usize>) -> Result<Tile> {
+        let (mut entries, mut ends) = (Vec::<((u32, u32), T)>::new(), vec![0; rows.len() + 1]);
+        self.sparse.visit(rows.clone(), |row, column, value| {
+            entries.extend(self.places[column].map(|place| ((row as u32, place), value)));
+            Ok(())
+        })?;
+        entries.sort_by_key(|entry| entry.0);
+        entries.dedup_by(|later, first| (later.0 == first.0).then(|| first.1 += later.1).is_some());
+        entries.iter().for_each(|&((row, _), _)| ends[row as usize + 1] += 1);
+        (0..rows.len()).for_each(|row| ends[row + 1] += ends[row]);
+        let widen = |value: T| if value.is_fill() { <f64 as Element>::FILL } else { value.into() };
+        let (columns, values) = entries.iter().map(|&((_, at), value)| (at, widen(value))).unzip();
+        Ok(Tile::Sparse(linalg::Sparse::new((rows.len(), self.columns), ends, columns, values)))
+    }
 }
 
 impl Matrix for Rows {
     fn read(&self, rows: Range<usize>) -> Result<Tile> {
-        match self.sparse.is_single {
-            true => self.read_as(rows).map(Tile::Single),
-            false => self.read_as(rows).map(Tile::Double),
+        match (self.entries_per_row(), self.sparse.is_single) {
+            (Some(_), true) => self.read_entries::<f32>(rows),
+            (Some(_), false) => self.read_entries::<f64>(rows),
+            (None, true) => self.read_as(rows).map(Tile::Single),
+            (None, false) => self.read_as(rows).map(Tile::Double),
         }
+    }
+
+    fn entries_per_row(&self) -> Option<usize> {
+        let mean = self.sparse.values.len().div_ceil(self.sparse.shape[0].max(1));
+        (mean < self.columns / SPARSE_ONE_IN).then_some(mean)
     }
 }
