@@ -5,6 +5,7 @@ It reads /X, uses every core, saves the labels, and prints its peak memory in MB
 """
 
 import argparse
+import random
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -128,6 +129,32 @@ def affinity(x: Array, _k: int, _rng: Rng) -> Array:
     from sklearn.cluster import AffinityPropagation
 
     return AffinityPropagation(damping=0.9, max_iter=100, random_state=0).fit_predict(x)
+
+
+def leiden(x: Array) -> Array:
+    """The quickest form of what most users run when k is unknown: PCA, FAISS's 15 neighbours, and
+    igraph's Leiden."""
+    import igraph
+    from sklearn.decomposition import PCA
+
+    x = PCA(50, random_state=0).fit_transform(x) if x.shape[1] > 64 else x - x.mean(0)
+    rows, columns = x.shape
+    index = faiss.IndexFlatL2(columns)
+    if rows > 25_000:
+        index = faiss.IndexIVFFlat(index, columns, int(rows**0.5))
+        index.train(x)
+        index.nprobe = 12
+    index.add(x)
+    squared, nearest = index.search(x, 15)
+    distance = np.sqrt(squared[:, 1:].clip(0))
+    beyond = distance - distance[:, :1]
+    weight = np.exp(-2 * beyond / beyond.mean(1, keepdims=True).clip(1e-12))
+    links = rows_to_csr(weight, nearest[:, 1:], rows)
+    links = sp.triu(links + links.T, 1).tocoo()
+    random.seed(0)
+    graph = igraph.Graph(rows, np.c_[links.row, links.col].tolist())
+    found = graph.community_leiden("modularity", weights=links.data.tolist(), n_iterations=2)
+    return np.array(found.membership)
 
 
 def main() -> None:

@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
 """Times whole commands, and prints Markdown tables with quality beside each time.
 
+peers    with no launcher, beside the baseline, Leiden and scikit-learn, and the wide label pass
 ratios   srec-mpi on two ranks beside scripts/baseline.py on all cores, over several seeds
 growth   ten times the rows, and one rank against two
 threads  one thread against two, and against two MPI ranks
@@ -15,14 +16,20 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
+import scipy.sparse as sp
+from baseline import leiden
 from common import RunError, call_srec, exit_on_error, positive, run_srec
 from inputs import SHAPES, Inputs
 from sklearn import metrics
+from sklearn.cluster import KMeans
+from sklearn.decomposition import TruncatedSVD
 
 Settings = dict[str, object]
 Run = dict[str, Any]
@@ -57,16 +64,19 @@ def describe(settings: Settings) -> str:
     return ", ".join(f"{key.split('.')[1]} = {value}" for key, value in settings.items())
 
 
-def nmi(labels: Path, data: Path) -> float:
-    return json.loads(call_srec("score", labels, f"{data}:y", "--json"))["nmi"]
+def scores(labels: Path, data: Path) -> Run:
+    found = json.loads(call_srec("score", labels, f"{data}:y", "--json"))
+    return {key: found[key] for key in ("nmi", "ari")}
 
 
-def ours(data: Path, k: int, settings: Settings, ranks: int = 2, launcher: str = "mpirun") -> Run:
+def ours(
+    data: Path, k: int | str, settings: Settings, ranks: int = 2, launcher: str = "mpirun"
+) -> Run:
     """One run. It is scored afterwards, as the baseline is."""
     output = data.with_name("result.h5")
     output.unlink(missing_ok=True)
     summary = run_srec(data, output, MATRIX | {"cluster.k": k} | settings, ranks, launcher)
-    return summary | {"nmi": nmi(output, data), "megabytes": summary["peak_memory_bytes"] / 1e6}
+    return summary | scores(output, data) | {"megabytes": summary["peak_memory_bytes"] / 1e6}
 
 
 def baseline(data: Path, k: int, method: str, seed: int = 0) -> Run:
@@ -77,7 +87,7 @@ def baseline(data: Path, k: int, method: str, seed: int = 0) -> Run:
     seconds = time.perf_counter() - start
     if done.returncode != 0:
         raise RunError(f"the baseline's {method} failed on {data.name}: {done.stderr}")
-    return {"wall_seconds": seconds, "nmi": nmi(labels, data), "megabytes": float(done.stdout)}
+    return scores(labels, data) | {"wall_seconds": seconds, "megabytes": float(done.stdout)}
 
 
 def typical(runs: list[Run]) -> Run:
@@ -109,6 +119,89 @@ def ratios(inputs: Inputs, seeds: int) -> None:
                 ratio = f"{theirs['wall_seconds'] / run['wall_seconds']:.1f}×"
                 title = f"{method} {describe(settings)}".strip()
                 row(name, title, ratio, *cells(run), *cells(theirs))
+
+
+def topics(inputs: Inputs, rows: int, columns: int) -> tuple[Path, sp.csr_matrix, np.ndarray]:
+    """Ten topics, whose rows have 50 words each, in an .h5ad. Words follow Zipf's law, and a
+    third of a row's are its topic's own."""
+    rng = np.random.default_rng(0)
+    y = rng.integers(10, size=rows)
+    ranks = (columns ** rng.random((rows, 50), "f4")).astype("i4")
+    shifts = (y[:, None] + 1) * (columns // 11) * (rng.random(ranks.shape, "f4") < 1 / 3)
+    words = ((ranks + shifts) % columns).astype("i4").ravel()
+    entries = (np.ones(len(words), "f4"), words, np.arange(rows + 1) * 50)
+    x = sp.csr_matrix(entries, (rows, columns))
+    x.sum_duplicates()
+    x.data = np.log1p(x.data)
+    path = inputs.scratch / f"topics-{rows}.h5ad"
+    with h5py.File(path, "w") as file:
+        file["X/data"], file["X/indices"], file["X/indptr"] = x.data, x.indices, x.indptr
+        file["X"].attrs.update({"encoding-type": "csr_matrix", "shape": x.shape})
+        file["y"] = y
+    return path, x, y
+
+
+def in_python(cluster: Callable[[], np.ndarray], y: np.ndarray) -> Run:
+    """A peer's run, without Python's start-up and the reading."""
+    start = time.perf_counter()
+    labels = cluster()
+    seconds = time.perf_counter() - start
+    return {"wall_seconds": seconds, "ari": metrics.adjusted_rand_score(y[y >= 0], labels[y >= 0])}
+
+
+def peers(inputs: Inputs, seeds: int) -> None:
+    def median(runs: list[Run]) -> Run:
+        return sorted(runs, key=lambda run: run["wall_seconds"])[len(runs) // 2]
+
+    def own(data: Path, k: int | str, settings: Settings | None = None) -> Run:
+        varied = [(settings or {}) | {"seed": seed} for seed in range(seeds)]
+        return median([ours(data, k, each, launcher="") for each in varied])
+
+    def line(name: str, peer: str, run: Run, theirs: Run) -> None:
+        ratio = f"{theirs['wall_seconds'] / run['wall_seconds']:.2f}×"
+        sides = [f"{side['wall_seconds']:.2f} ({side['ari']:.3f})" for side in (run, theirs)]
+        row(name, peer, ratio, *sides, f"{run['megabytes']:.0f}")
+
+    header("Input", "Peer", "Ratio", "s (ARI)", "Peer's s (ARI)", "MB in all")
+    fields = []
+    for path in sorted(inputs.data.glob("field/*.h5")):
+        with h5py.File(path) as file:
+            x, y = file["X"][...].astype("f4"), file["y"][...]
+        fields.append((own(inputs.save("field", x, y), "auto"), in_python(partial(leiden, x), y)))
+    if fields:
+        sums = [
+            {
+                "wall_seconds": sum(run["wall_seconds"] for run in side),
+                "ari": np.mean([run["ari"] for run in side]),
+                "megabytes": max(run.get("megabytes", 0) for run in side),
+            }
+            for side in zip(*fields, strict=True)
+        ]
+        line(f"{len(fields)} field sets, k unknown", "Leiden", *sums)
+
+    path, words, y = topics(inputs, 20_000, 200_000)
+    svd, kmeans = TruncatedSVD(48, random_state=0), KMeans(10, random_state=0)
+    theirs = in_python(lambda: kmeans.fit_predict(svd.fit_transform(words)), y)
+    line("topics, 20,000 × 200,000", "TruncatedSVD, KMeans", own(path, 10), theirs)
+    run = ours(topics(inputs, 1_000_000, 30_000)[0], 10, {}, launcher="")
+    alone = f"{run['wall_seconds']:.2f} ({run['ari']:.3f})"
+    row("topics, 1M × 30,000", "", "", alone, "", f"{run['megabytes']:.0f}")
+
+    y = np.arange(30_000) % 1000
+    x = 10 * np.c_[y % 32, y // 32] + np.random.default_rng(0).normal(size=(len(y), 2))
+    theirs = in_python(lambda: KMeans(1000, random_state=0).fit_predict(x), y)
+    line("1,000 blobs, 30,000 rows", "KMeans", own(inputs.save("many", x, y), 1000), theirs)
+
+    path = inputs.generate("sheets", 10_000_000)
+    passes = [own(path, 20, {"cluster.method": method}) for method in ("srec", "kmeans")]
+    for run in passes:
+        run["wall_seconds"] = sum(each["max"] for each in run["phases"] if each["name"] == "label")
+    line("label pass, 10M × 128", "our k-means", *passes)
+    path.unlink()
+
+    for name in ("flower:5000000", "sheets", "mnist", "fashion"):
+        if found := inputs.get(name):
+            line(name, "baseline", own(*found), baseline(*found, "srec"))
 
 
 def growth(inputs: Inputs, seeds: int) -> None:
@@ -232,19 +325,20 @@ def methods(inputs: Inputs, _seeds: int) -> None:
 
 
 def main() -> None:
-    tables = {table.__name__: table for table in (ratios, growth, threads, sweep, methods)}
+    tables = {table.__name__: table for table in (peers, ratios, growth, threads, sweep, methods)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("tables", nargs="+", choices=tables)
     parser.add_argument(
-        "--seeds", type=positive, default=5, help="runs for ratios, growth and threads"
+        "--seeds", type=positive, default=5, help="runs for peers, ratios, growth and threads"
     )
     Inputs.add_arguments(parser)
     args = parser.parse_args()
-    # These can hold OpenBLAS to an older instruction set, which would slow the baseline most.
-    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
-        os.environ.pop(name, None)
+    # These can hold OpenBLAS to an older instruction set, which would slow the peers most. It has
+    # read them already, so the script starts again.
+    if [name for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE") if os.environ.pop(name, None)]:
+        os.execv(sys.executable, sys.orig_argv)
     with tempfile.TemporaryDirectory() as scratch:
         for table in args.tables:
             tables[table](Inputs(args.data, Path(scratch)), args.seeds)

@@ -36,7 +36,12 @@ def call_srec(*arguments: object, ranks: int = 1, launcher: str = "mpirun") -> s
 
 
 def run_srec(
-    data: Path, output: Path, settings: dict[str, object], ranks: int = 2, launcher: str = "mpirun"
+    data: Path,
+    output: Path,
+    settings: dict[str, object],
+    ranks: int = 2,
+    launcher: str = "mpirun",
+    *options: str,
 ) -> dict[str, Any]:
     """Clusters a data file or a config. Returns the summary, with the command's `wall_seconds`."""
     overrides = [
@@ -44,7 +49,15 @@ def run_srec(
     ]
     start = time.perf_counter()
     summary = call_srec(
-        data, "-o", output, "--json", "--quiet", *overrides, ranks=ranks, launcher=launcher
+        data,
+        "-o",
+        output,
+        "--json",
+        "--quiet",
+        *overrides,
+        *options,
+        ranks=ranks,
+        launcher=launcher,
     )
     return json.loads(summary) | {"wall_seconds": time.perf_counter() - start}
 

@@ -2,12 +2,12 @@
 """Measures strong and weak scaling, and models rank counts beyond those measured.
 
 Strong scaling runs the same job on more ranks. Weak scaling gives R ranks R copies of the input.
-Writes scaling.csv, scaling.png and model.csv.
+The model runs the job on as many threads as it is asked for, each with a clock that counts only
+its own CPU time and follows its messages. Writes scaling.csv, scaling.png and model.csv.
 """
 
 import argparse
 import json
-import math
 import sys
 import tempfile
 from pathlib import Path
@@ -19,10 +19,7 @@ from common import call_srec, exit_on_error, positive, run_srec
 from joblib import cpu_count
 
 Summary = dict[str, Any]
-
-# The model's network, per step of a collective: a modest InfiniBand.
-LATENCY_SECONDS = 5e-6
-BYTES_PER_SECOND = 5e9
+MOST_THREADS = 512
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -33,9 +30,9 @@ def parse_arguments() -> argparse.Namespace:
     cores = cpu_count(only_physical_cores=True)
     add("--max-ranks", type=positive, default=cores, help=f"runs 1, 2, 4, ... up to it [{cores}]")
     add("--repeats", type=positive, default=3, help="the run of median time counts [3]")
-    add("--only", choices=["strong", "weak"], help="make just one study")
+    add("--only", choices=["strong", "weak", "model"], help="make just one study")
     add("--launcher", default="mpirun", help='such as "srun --mpi=pmix" [mpirun]')
-    add("--model", type=positive, nargs="+", default=[48, 1000], help="ranks to model [48 1000]")
+    add("--model", type=positive, nargs="+", default=[48], help="ranks to model, up to 512 [48]")
     return parser.parse_args()
 
 
@@ -61,6 +58,8 @@ def measure(arguments: argparse.Namespace, scratch: Path) -> dict[str, list[Summ
     def weak(ranks: int) -> Summary:
         return run(ranks, "many.h5", {"input.path": alone["inputs"] * ranks})
 
+    if arguments.only == "model":
+        return {}
     alone, most = run(1, "one.h5", {}), arguments.max_ranks
     counts = [min(2**power, most) for power in range(1, (most - 1).bit_length() + 1)]
     return {
@@ -98,29 +97,22 @@ def tabulate(studies: dict[str, list[Summary]]) -> pd.DataFrame:
     )
 
 
-def model(alone: Summary, widest: Summary, rank_counts: list[int]) -> pd.DataFrame:
-    """Seconds per phase by Amdahl's law, from the one-rank run and the widest strong run.
+def model(arguments: argparse.Namespace, scratch: Path) -> pd.DataFrame:
+    """Seconds per phase on the critical path, with a column for each number of ranks."""
 
-    The low estimate takes as fixed only what rank 0 was timed doing alone. The high one takes
-    all that failed to shrink in the widest run (Karp and Flatt's measure).
-    """
-    one, many, measured = phase_table(alone), phase_table(widest), widest["ranks"]
-    unshrunk = (many["max"] * measured - one["max"]) / (measured - 1)
-    fixed = {"low": one["serial"], "high": unshrunk.clip(one["serial"], one["max"])}
-    loads = [member["anchors"] or 1 for member in alone["fit"]["members"]]
-    on_groups = one.index.isin(["choose k", "members"]) & (len(loads) > 1)
-    # One rank times the members' eigenproblems as serial, but groups share them out.
-    table = pd.DataFrame({"one_rank": one["max"], "serial": one["serial"].mask(on_groups, 0.0)})
-    for ranks in rank_counts:
-        per_step = many["collectives"] * LATENCY_SECONDS + many["bytes"] / BYTES_PER_SECOND
-        network = per_step * math.ceil(math.log2(ranks))
-        # Member j runs on group j mod groups. A larger group is given no credit, since its root
-        # solves the eigenproblem alone.
-        busiest = max(sum(loads[group::ranks]) for group in range(ranks)) / (sum(loads) or 1)
-        for estimate, rest in fixed.items():
-            seconds = (rest + (one["max"] - rest) / ranks).mask(on_groups, one["max"] * busiest)
-            table[f"{estimate}_{ranks}"] = seconds + network
-    table.loc["total"] = table.sum()
+    def column(ranks: int) -> pd.Series:
+        settings: dict[str, object] = {"output.report": str(scratch / "report.html")}
+        run = run_srec(arguments.config, scratch / "many.h5", settings, ranks, "", "--model-clock")
+        if run["ranks"] < ranks:
+            print(f"this machine's memory holds only {run['ranks']} of {ranks}", file=sys.stderr)
+        seconds = phase_table(run)["mean"]
+        seconds["total"] = run["seconds"]
+        return seconds.rename(run["ranks"])
+
+    # The counts that fit this machine show how near the model comes to the wall's time.
+    counts = {1, min(arguments.max_ranks, MOST_THREADS), *arguments.model}
+    table = pd.concat(map(column, sorted(counts)), axis=1)
+    table.loc["speedup"] = table.loc["total"].iloc[0] / table.loc["total"]
     return table.rename_axis("phase")
 
 
@@ -154,21 +146,21 @@ def main() -> None:
     output.mkdir(parents=True, exist_ok=True)
     # Every node must reach the results, so they cannot go to the system's temporary folder.
     with tempfile.TemporaryDirectory(dir=output) as scratch:
-        studies = measure(arguments, Path(scratch))
-    table = tabulate(studies)
-    table.to_csv(output / "scaling.csv", index=False, float_format="%.5g")
-    plot(table, output / "scaling.png")
-    totals = table.drop(columns=table.filter(like="phase_").columns).dropna(axis=1, how="all")
-    print("Measured", totals.round(4).to_string(index=False, na_rep=""), sep="\n")
-    if len(strong := studies.get("strong", [])) > 1:
-        modelled = model(strong[0], strong[-1], arguments.model)
-        modelled.to_csv(output / "model.csv", float_format="%.5g")
-        print(
-            "\nA MODEL, NOT A MEASUREMENT: low and high seconds, if the disks keep up.",
-            "`serial` is rank 0 alone. It includes writing the model (label) and tables (commit).",
-            modelled.round(3).to_string(),
-            sep="\n",
-        )
+        if studies := measure(arguments, Path(scratch)):
+            table = tabulate(studies)
+            table.to_csv(output / "scaling.csv", index=False, float_format="%.5g")
+            plot(table, output / "scaling.png")
+            totals = table.drop(columns=table.filter(like="phase_").columns)
+            totals = totals.dropna(axis=1, how="all").round(4)
+            print("Measured", totals.to_string(index=False, na_rep=""), "", sep="\n")
+        if arguments.only in (None, "model"):
+            modelled = model(arguments, Path(scratch))
+            modelled.to_csv(output / "model.csv", float_format="%.5g")
+            print(
+                "A MODEL, NOT A MEASUREMENT: seconds with a core for each rank, and quick disks.",
+                modelled.round(3).to_string(),
+                sep="\n",
+            )
 
 
 if __name__ == "__main__":

@@ -46,7 +46,8 @@ def test_scaling_measures_both_studies_and_leaves_the_configs_outputs_alone(sets
         assert table.efficiency[study][3] == pytest.approx(ideal * seconds[1] / seconds[3], 1e-3)
     model = pd.read_csv(output / "model.csv", index_col="phase")
     assert "NOT A MEASUREMENT" in printed
-    assert (model.serial <= model.low_1000).all() and (model.low_1000 <= model.high_1000).all()
+    assert list(model) == ["1", "3", "48"] and (model >= 0).all(axis=None)
+    assert model[:-2].sum().tolist() == pytest.approx(model.loc["total"].tolist(), 0.01)
 
 
 def test_experiments_rank_all_methods_with_the_users_own_and_resume(sets, tmp_path):

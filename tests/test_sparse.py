@@ -49,7 +49,7 @@ def test_sparse_and_dense_files_agree_on_any_ranks(tmp_path, settings):
     sparse = cluster(save_sparse(tmp_path / "sparse.h5ad", x), Threads(3), **settings)
     for name in ("labels", "confidence", "clusters/markers"):
         np.testing.assert_array_equal(sparse[name], dense[name])
-    np.testing.assert_allclose(sparse["clusters/means"], dense["clusters/means"], 1e-6)
+    np.testing.assert_allclose(sparse["clusters/mean"], dense["clusters/mean"], 1e-6)
     assert "preprocess__standardize" in settings or adjusted_rand_score(y, sparse.labels) > 0.95
 
 
