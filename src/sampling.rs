@@ -54,7 +54,7 @@ impl<'a> Sampler<'a> {
             let (wanted, mut positions) = rounds.next().unwrap_or_default();
             let (mut rows, mut places) =
                 (vec![Vec::new(); comm.size()], vec![Vec::new(); comm.size()]);
-            comm.agree(self.read(wanted, |tile, numbers| {
+            comm.agree(read_rows(self.source, wanted, |tile, numbers| {
                 let (converted, usable) = convert(tile, numbers)?;
                 let positions = positions.split_off(..numbers.len()).expect("one for each row");
                 for (row, at) in converted.each().zip(usable) {
@@ -95,24 +95,22 @@ impl<'a> Sampler<'a> {
         placed.sort_unstable_by_key(|&(row, _)| row);
         placed
     }
+}
 
-    /// Reads the ascending rows `wanted`, a tile at a time.
-    fn read(
-        &self,
-        mut wanted: &[usize],
-        mut take: impl FnMut(&Tile, &[usize]) -> Result<()>,
-    ) -> Result<()> {
-        let gap = GAP_VALUES / self.source.columns() + 1;
-        while let Some(&first) = wanted.first() {
-            let end =
-                self.source.tiles(first..self.source.rows()).next().expect("the row exists").end;
-            let run =
-                1 + wanted.windows(2).take_while(|w| w[1] < end && w[1] - w[0] <= gap).count();
-            let rows = wanted.split_off(..run).expect("counted");
-            take(&self.source.pick(rows)?, rows)?;
-        }
-        Ok(())
+/// Reads the ascending rows `wanted`, a tile at a time.
+pub fn read_rows(
+    source: &dyn Source,
+    mut wanted: &[usize],
+    mut take: impl FnMut(&Tile, &[usize]) -> Result<()>,
+) -> Result<()> {
+    let gap = GAP_VALUES / source.columns() + 1;
+    while let Some(&first) = wanted.first() {
+        let end = source.tiles(first..source.rows()).next().expect("the row exists").end;
+        let run = 1 + wanted.windows(2).take_while(|w| w[1] < end && w[1] - w[0] <= gap).count();
+        let rows = wanted.split_off(..run).expect("counted");
+        take(&source.pick(rows)?, rows)?;
     }
+    Ok(())
 }
 
 /// The keys of a side column at the given rows.

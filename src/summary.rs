@@ -2,10 +2,13 @@
 
 use crate::member::MemberReport;
 use crate::metrics::Scores;
+use crate::model::RareGroup;
 use crate::timing::PhaseTime;
 use crate::tree::Candidate;
 use serde::{Deserialize, Serialize};
 use std::fmt;
+
+const RARE_GROUPS_SHOWN: usize = 5;
 
 /// New fields need a default, so that older results still open.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -19,8 +22,9 @@ pub struct Summary {
     pub columns: usize,
     pub column_names: Option<Vec<String>>,
     pub skipped_rows: usize,
-    /// From `predict`: rows that lie far from all that was fitted.
+    /// Rows that lie far from all that was fitted. A fit of format version 1 did not count them.
     pub far_rows: Option<usize>,
+    pub rare_groups: Vec<RareGroup>,
     /// The first level.
     #[serde(flatten)]
     pub first: LevelSummary,
@@ -97,6 +101,16 @@ impl Summary {
 }
 
 impl FitSummary {
+    /// The rare groups that became clusters add to the k that `"auto"` chose, and to finer ones.
+    pub fn count_rare_groups(&mut self, groups: &[RareGroup]) {
+        let added = groups.iter().filter(|group| group.is_cluster).count();
+        let chosen = self.k_candidates.first().map_or(0, |chosen| chosen.k);
+        self.k_candidates
+            .iter_mut()
+            .filter(|level| level.k >= chosen)
+            .for_each(|level| level.k += added);
+    }
+
     /// What `k = "auto"` found, in words.
     pub fn choice_of_k(&self) -> Option<String> {
         let (chosen, others) = self.k_candidates.split_first()?;
@@ -142,6 +156,19 @@ impl FitSummary {
     }
 }
 
+impl fmt::Display for RareGroup {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let examples = Vec::from_iter(self.examples.iter().map(usize::to_string)).join(", ");
+        let fate = match self.is_cluster {
+            true => "it is a cluster",
+            false => {
+                "it has no cluster; to give it one, fit with the default method and a higher k"
+            }
+        };
+        write!(out, "a distant group of about {} rows, such as rows {examples}: {fate}", self.rows)
+    }
+}
+
 impl fmt::Display for Scores {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let acc = self.acc.map(|acc| format!(", ACC {acc:.4}")).unwrap_or_default();
@@ -157,6 +184,12 @@ impl fmt::Display for Summary {
         }
         if let Some(far) = self.far_rows {
             writeln!(out, "far       {far} rows lie far from all that was fitted")?;
+        }
+        for group in self.rare_groups.iter().take(RARE_GROUPS_SHOWN) {
+            writeln!(out, "rare      {group}")?;
+        }
+        if let Some(more @ 1..) = self.rare_groups.len().checked_sub(RARE_GROUPS_SHOWN) {
+            writeln!(out, "rare      {more} more groups, which the JSON summary lists")?;
         }
         if let Some(fit) = &self.fit {
             let word = |key: &str| fit.cluster[key].as_str().unwrap_or_default();

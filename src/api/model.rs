@@ -124,7 +124,7 @@ impl Model {
         let (rows, columns) = (source.rows(), source.columns());
         let found = Mutex::new(Clustering::blank(&fitted.voters.levels, rows));
         let label = |comm: &Comm, labeller: &Labeller, clock: &Clock| {
-            label_rows_with(labeller, comm, &source, fitted, true, clock, |batch, labelled| {
+            label_rows_with(labeller, comm, &source, fitted, clock, |batch, labelled| {
                 found.lock().expect("never poisoned").put(batch, labelled);
                 Ok(())
             })
@@ -135,7 +135,7 @@ impl Model {
                 clock.phase("label");
                 let new = || {
                     KeptLabeller::new(self.fitted.clone(), |own| {
-                        Labeller::new(comm, &own.voters, 0)
+                        Labeller::new(comm, &own.voters, 0, false)
                     })
                 };
                 self.kept.get_or_init(new).with_dependent(|_, kept| label(comm, kept, &clock))
@@ -147,7 +147,7 @@ impl Model {
                 clock.phase("label");
                 let bytes = |ranks| Estimate::labelling_bytes((rows, columns), anchors, ranks);
                 on_affordable(comm, bytes, |comm| {
-                    label(comm, &Labeller::new(comm, &fitted.voters, rows), &clock)
+                    label(comm, &Labeller::new(comm, &fitted.voters, rows, false), &clock)
                 })
             })?;
         }

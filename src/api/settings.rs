@@ -8,6 +8,7 @@ use crate::config::Config;
 use crate::error::Result;
 use crate::fit::{Estimate, fit};
 use crate::memory::on_affordable;
+use crate::model::{label_rows, with_rare_groups};
 use crate::timing::Progress;
 use std::ops::ControlFlow;
 
@@ -45,7 +46,19 @@ impl Settings {
         let source = rows.source(config.input.missing)?;
         let fitted = run(self.threads.unwrap_or_else(usable_cores), watch, |comm, mut clock| {
             let estimate = Estimate::of(&source, config)?;
-            let work = |comm: &Comm| fit(comm, &source, config, &mut clock);
+            let work = |comm: &Comm| {
+                let (mut model, mut summary) = fit(comm, &source, config, &mut clock)?;
+                clock.phase("label");
+                let ((), groups) =
+                    with_rare_groups(comm, &source, &mut model, |model, lookout| {
+                        label_rows(comm, &source, model, false, &clock, |batch, labelled| {
+                            lookout(batch, labelled);
+                            Ok(())
+                        })
+                    })?;
+                summary.count_rare_groups(&groups);
+                Ok((model, summary))
+            };
             on_affordable(comm, |ranks| estimate.bytes(ranks), work)
         })?;
         let (fitted, summary) = fitted.expect("the root takes part");

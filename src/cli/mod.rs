@@ -158,13 +158,13 @@ impl Arguments {
             }
             Some(Command::Predict { result, files, k, options }) => {
                 let applies = |key: &str| {
-                    ["input.", "output.path", "output.report"]
+                    ["input.", "output.path", "output.report", "output.outlier_score"]
                         .iter()
                         .any(|start| key.starts_with(start))
                 };
                 if let Some(key) = options.set.iter().find(|key| !applies(key)) {
                     refuse!(
-                        "--set {key} has no effect on a fitted model; predict takes only input.*, output.path and output.report"
+                        "--set {key} has no effect on a fitted model; predict takes only input.*, output.path, output.report and output.outlier_score"
                     );
                 }
                 let levels = (!k.is_empty()).then(|| format!("cluster.k={k:?}"));

@@ -62,11 +62,18 @@ pub struct Output {
     pub report: Option<PathBuf>,
     pub embedding: bool,
     pub member_labels: bool,
+    pub outlier_score: bool,
 }
 
 impl Default for Output {
     fn default() -> Self {
-        Self { path: "result.h5".into(), report: None, embedding: false, member_labels: false }
+        Self {
+            path: "result.h5".into(),
+            report: None,
+            embedding: false,
+            member_labels: false,
+            outlier_score: false,
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! How the members labelled each anchor's rows. Their votes on any clustering follow from it.
 
-use crate::linalg::Sparse;
+use crate::linalg::{Sparse, sum_rows};
 use crate::matrix::arg_max;
 use ndarray::Array2;
 
@@ -29,21 +29,32 @@ impl Ballots {
 
     /// anchors × `k`: the shares of the votes, where the first columns vote as `alignment` says.
     pub fn support(&self, alignment: &[u32], k: usize) -> Sparse<f32> {
-        let (mut starts, mut clusters, mut shares) = (vec![0], Vec::new(), Vec::new());
-        let mut votes = Vec::new();
-        for counts in self.counts.outer_iterator() {
-            votes.clear();
-            votes.extend(counts.iter().filter_map(|(at, &rows)| Some((*alignment.get(at)?, rows))));
-            votes.sort_unstable_by_key(|vote| vote.0);
-            let total = |votes: &[(u32, u32)]| votes.iter().map(|vote| vote.1 as f32).sum::<f32>();
-            let all = total(&votes);
-            for same in votes.chunk_by(|a, b| a.0 == b.0) {
-                clusters.push(same[0].0);
-                shares.push(total(same) / all);
-            }
-            starts.push(clusters.len());
+        let votes = self.counts.outer_iterator().map(|counts| {
+            let entries = counts.into_raw_storage();
+            entries
+                .0
+                .iter()
+                .zip(entries.1)
+                .filter_map(|(&at, &rows)| Some((*alignment.get(at as usize)?, rows as f32)))
+        });
+        let mut shares = sum_rows(votes, k);
+        for mut own in shares.outer_iterator_mut() {
+            let total: f32 = own.data().iter().sum();
+            own.map_inplace(|rows| rows / total);
         }
-        Sparse::new((self.counts.rows(), k), starts, clusters, shares)
+        shares
+    }
+
+    /// Adds anchors whose rows share a cluster of their own.
+    pub fn add_unanimous(&mut self, anchors: usize) {
+        let column = self.counts.cols();
+        let old = self
+            .counts
+            .outer_iterator()
+            .map(|own| Vec::from_iter(own.iter().map(|(at, &rows)| (at as u32, rows))));
+        let new = std::iter::repeat_n(vec![(column as u32, 1)], anchors);
+        self.counts = sum_rows(old.chain(new), column + 1);
+        *self.starts.last_mut().expect("a member") += 1;
     }
 
     /// anchors × members: each member's commonest label, or `u32::MAX` where it gave none.

@@ -4,7 +4,7 @@ use super::ballots::Ballots;
 use super::three_way::{NO_VOTE, align, plurality};
 use crate::comm::Comm;
 use crate::graph::{Bipartite, cross_counts, split_by_label};
-use crate::linalg::Sparse;
+use crate::linalg::{Sparse, sum_rows};
 use crate::matrix::{RowSlices, arg_max, matrix};
 use crate::metrics::Contingency;
 use ndarray::{Array2, ArrayRef2};
@@ -144,15 +144,13 @@ impl Ensemble {
         let (tuples, anchor, copies, _) = self.paired_with(anchor_of.flat());
         let (left, right) = ((&*matrix(anchor, 1), anchors), (&*tuples, self.columns()));
         let without_blanks = |all: Sparse<u64>| {
-            let (mut starts, mut columns, mut counts) = (vec![0], Vec::new(), Vec::new());
-            for own in all.outer_iterator() {
-                for (column, &rows) in own.iter().filter(|entry| !self.is_blank[entry.0]) {
-                    columns.push(column as u32);
-                    counts.push(rows as u32);
-                }
-                starts.push(columns.len());
-            }
-            Sparse::new(all.shape(), starts, columns, counts)
+            let rows = all.outer_iterator().map(|own| {
+                let (columns, rows) = own.into_raw_storage();
+                let entries =
+                    columns.iter().zip(rows).map(|(&column, &rows)| (column, rows as u32));
+                entries.filter(|entry| !self.is_blank[entry.0 as usize])
+            });
+            sum_rows(rows, all.cols())
         };
         let counts = cross_counts(comm, left, right, Some(&copies), without_blanks);
         Ballots { counts, starts: self.starts.clone() }

@@ -12,13 +12,13 @@ use crate::io::input::Cells;
 use crate::kmeans::{Effort, means};
 use crate::matrix::RowSlices;
 use crate::member::{Clusterer, kmeans, propagate};
-use crate::model::Voters;
+use crate::model::{Room, Voters};
 use crate::numbering::{count_clusters, number_by_size};
 use crate::rng::Seed;
 use crate::summary::FitSummary;
 use crate::survey::Survey;
 use crate::timing::Clock;
-use crate::tree::{TreeSettings, grow};
+use crate::tree::{Grown, TreeSettings, grow};
 use ndarray::Array2;
 
 /// Cuts the consensus into parts, and grows the tree that every level comes from.
@@ -48,7 +48,10 @@ pub fn by_tree(
         least_rows,
         dimension,
     };
-    let (tree, mut k_candidates) = comm.on_root(|| grow(survey.seeds(), &anchoring, &settings));
+    let Grown { tree, candidates: mut k_candidates, rivals } =
+        comm.on_root(|| grow(survey.seeds(), &anchoring, &settings));
+    let rivals = rivals.map(|start| start.grow(comm, seed.stage("rivals")));
+    let (real_clusters, is_open) = (k_candidates[0].k, plan.settings.levels().is_empty());
     let levels = match plan.settings.levels() {
         [] => vec![k_candidates[0].k],
         given => {
@@ -58,7 +61,10 @@ pub fn by_tree(
     };
 
     clock.phase("model");
-    let mut voters = Voters { tree: Some(tree), ..Voters::on_anchors(data, &anchoring) };
+    let alike = tree.clusters(real_clusters.max(levels[0]));
+    let voters = Voters::on_anchors(data, survey.seeds(), &anchoring, &alike);
+    let room = (!keeps_parts).then_some(Room { real_clusters, is_open });
+    let mut voters = Voters { tree: Some(tree), rivals, room, ..voters };
     voters.choose_levels(&levels)?;
     if output.embedding {
         let (embedding, of_row) = (consensus.embed(comm, levels[0], seed), &anchoring.of_row.index);
@@ -66,6 +72,8 @@ pub fn by_tree(
     }
     if let Some(assembly) = members.assembly().filter(|all| !all.outside_keys.is_empty()) {
         let ballots = anchoring.ballots.as_ref().expect("an ensemble has ballots");
+        // Those columns gave no votes on rare groups.
+        voters.room = None;
         for (level, &k) in levels.iter().enumerate() {
             let alignment = ballots.alignment(&voters.levels[level].cluster, k);
             seat_outside_columns(&mut voters, level, assembly, &alignment);
@@ -91,7 +99,8 @@ pub fn by_vote(
 
     clock.phase("model");
     let anchoring = Anchoring::new(data, survey.seeds(), &labels, Some(assembly));
-    let mut voters = Voters { lists_fringes: true, ..Voters::on_anchors(data, &anchoring) };
+    let mut voters = Voters::on_anchors(data, survey.seeds(), &anchoring, &anchoring.label);
+    voters.lists_fringes = true;
     let k = count_clusters(data.comm, &labels);
     voters.levels = vec![voters.level(anchoring.label.clone(), k, Some(&alignment))];
     if !assembly.outside_keys.is_empty() {
@@ -126,7 +135,7 @@ fn finish(
     output: &Output,
 ) -> (Voters, FitSummary) {
     voters.thresholds = plan.thresholds;
-    let vote_agreement = Some(voters.agreement(data, &anchoring.of_row.index));
+    let vote_agreement = Some(voters.calibrate(data, &anchoring.of_row.index));
     let ballots = voters.ballots.as_ref().filter(|_| output.member_labels);
     voters.member_labels = ballots.map(|ballots| ballots.commonest());
     (voters, FitSummary { members: members.reports, vote_agreement, ..FitSummary::default() })

@@ -45,6 +45,7 @@ pub fn fit(
         exact_search: cluster.exact_search || route == Route::Centres,
         seeds: (route != Route::Centres).then_some(&seeds),
         least_rows: (route == Route::Tree).then(|| preset::least_rows(cluster, rows)),
+        leaves_rare_groups: route == Route::Tree && !preset::keeps_parts(cluster),
         k: cluster.largest_level().unwrap_or(1),
     };
     let survey = Survey::of(comm, fit_rows, settings, seed);
@@ -54,11 +55,12 @@ pub fn fit(
 
     clock.phase("members");
     let members = |clock: &Clock| Members::run(&data, &survey, source, &plan, seed, clock);
-    let (voters, summary) = match route {
+    let (mut voters, summary) = match route {
         Route::Tree => by_tree((&data, &survey), &plan, members(clock)?, output, seed, clock)?,
         Route::Vote => by_vote((&data, &survey), &plan, members(clock)?, output, clock),
         Route::Centres => by_centres(&data, &plan, seed),
     };
+    voters.allow_for_dropped(sampling.preparation.usually_dropped / 2.0);
 
     let summary = FitSummary {
         seed: config.seed,

@@ -28,7 +28,7 @@ enum Content {
 }
 
 /// The columns that these voters fill, in an export's order.
-pub fn columns(voters: &Voters, flags_far: bool) -> Vec<Column> {
+pub fn columns(voters: &Voters, scores: bool) -> Vec<Column> {
     use Content::{Flags, Floats, Integers};
     let plain = |name: &str, content| Column {
         dataset: name.into(),
@@ -54,8 +54,10 @@ pub fn columns(voters: &Voters, flags_far: bool) -> Vec<Column> {
                 .push(of_level("confidence", Floats(|rows, at| &rows.levels[at].confidence, 0.0)));
             columns.push(of_level("region", Flags(|rows, at| &rows.levels[at].region, 1)));
         }
-        if level == 0 && flags_far {
+        if level == 0 {
             columns.push(plain("far", Flags(|rows, _| &rows.far, 0)));
+            let score = Floats(|rows, _| &rows.outlier_score, f32::NAN);
+            columns.extend(scores.then(|| plain("outlier_score", score)));
         }
     }
     if let Some(width) = voters.embedding.as_ref().map(Array2::ncols) {

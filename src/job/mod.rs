@@ -34,7 +34,7 @@ pub fn run(comm: &Comm, config: &Config, mut clock: Clock) -> Result<Option<Summ
     let estimate = Estimate::of(&input, config)?;
     let work = |comm: &Comm| {
         let (model, fitted) = fit(comm, &input, config, &mut clock)?;
-        destination.fill(comm, &input, &model, Some(fitted), clock)
+        destination.fill(comm, &input, model, Some(fitted), clock)
     };
     Ok(on_affordable(comm, |ranks| estimate.bytes(ranks), work)?.flatten())
 }
@@ -58,6 +58,6 @@ pub fn predict(
     let destination = Destination::claim(comm, &config.output, &input, Some(result))?;
     let (shape, anchors) = ((input.rows(), input.columns()), model.voters.anchors.dim());
     let bytes = |ranks| Estimate::labelling_bytes(shape, anchors, ranks);
-    let work = |comm: &Comm| destination.fill(comm, &input, &model, None, clock);
+    let work = |comm: &Comm| destination.fill(comm, &input, model, None, clock);
     Ok(on_affordable(comm, bytes, work)?.flatten())
 }

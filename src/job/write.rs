@@ -9,8 +9,8 @@ use crate::comm::Comm;
 use crate::config::Output;
 use crate::error::{Result, refuse};
 use crate::io::input::Input;
-use crate::io::output::{Draft, Export, RowWriter, Slot, Store, share_unfinished};
-use crate::model::{Model, label_rows};
+use crate::io::output::{Draft, Export, RowWriter, Slot, Store, Values, share_unfinished};
+use crate::model::{Lookout, Model, label_rows, with_rare_groups};
 use crate::report::Report;
 use crate::summary::{FitSummary, Summary};
 use crate::timing::Clock;
@@ -23,6 +23,7 @@ pub struct Destination {
     /// The labels in another format, with the path that was asked for.
     export: Option<(Export, PathBuf)>,
     report: Option<Report>,
+    scores: bool,
 }
 
 impl Destination {
@@ -43,7 +44,7 @@ impl Destination {
         let (draft, export) = comm.agree(comm.is_root().then(claim).transpose())?.unzip();
         let report = claim_report(comm, output, input)?;
         share_unfinished(comm);
-        Ok(Self { path, draft, export: export.flatten(), report })
+        Ok(Self { path, draft, export: export.flatten(), report, scores: output.outlier_score })
     }
 
     fn draft_path(&self) -> &Path {
@@ -55,37 +56,20 @@ impl Destination {
         self,
         comm: &Comm,
         input: &Input,
-        model: &Model,
-        fit: Option<FitSummary>,
+        mut model: Model,
+        mut fit: Option<FitSummary>,
         mut clock: Clock,
     ) -> Result<Option<Summary>> {
-        clock.phase("label");
-        let predicts = fit.is_none();
-        let columns = columns(&model.voters, predicts);
-        let slots = comm.on_root(|| self.lay_out(input, model, &columns))?;
-        let placed = || columns.iter().zip(slots.iter().copied());
-        let writer = RowWriter::open(comm, self.draft.as_ref())?;
-        let mut fringes =
-            comm.agree(model.voters.lists_fringes.then(|| Fringes::new(&self.path)).transpose())?;
-        let steps = Transformer::steps(&model.preparation);
-        let mut tally = Tally::new(input, &model.voters, &steps);
-        label_rows(comm, input, model, predicts, &clock, |batch, labelled| {
-            tally.add(batch, labelled)?;
-            fringes.as_mut().map(|fringes| fringes.add(batch, labelled)).transpose()?;
-            placed().try_for_each(|(column, slot)| column.write(&writer, slot, batch, labelled))
-        })?;
-
-        clock.phase("finish");
-        let totals = tally.finish(comm);
-        comm.agree(writer.finish())?;
-        if let Some(fringes) = fringes {
-            fringes.write(comm, self.draft.as_ref(), &self.path)?;
-        }
+        let mut pass =
+            |model: &Model, lookout: Lookout| self.label(comm, input, model, lookout, &mut clock);
+        let ((totals, exported), rare_groups) =
+            with_rare_groups(comm, input, &mut model, &mut pass)?;
+        fit.iter_mut().for_each(|fit| fit.count_rare_groups(&rare_groups));
         let mut peak = [crate::process::peak_memory()];
         comm.max(&mut peak);
         let phases = clock.table(comm);
         let finish = || {
-            let mut summary = Summary::new(input, &totals, fit);
+            let mut summary = Summary { rare_groups, ..Summary::new(input, &totals, fit) };
             summary.output = self.path.display().to_string();
             (summary.ranks, summary.peak_memory_bytes, summary.phases) =
                 (comm.size(), peak[0], phases);
@@ -95,8 +79,6 @@ impl Destination {
             write_tables(&store, input, &model.voters, &totals, &summary)?;
             let export = self.export.map(|(export, path)| {
                 summary.notes.push(format!("the labels are also in {}", path.display()));
-                let exported =
-                    Vec::from_iter(placed().filter_map(|(column, slot)| column.exported(slot)));
                 let export = export.write(draft.path(), &store, input, &exported)?;
                 export.flush().map(|()| export)
             });
@@ -110,6 +92,41 @@ impl Destination {
             Ok(summary)
         };
         comm.agree(comm.is_root().then(finish).transpose())
+    }
+
+    /// Collective. Starts the result afresh, and writes every row's values. Returns what the pass
+    /// learnt, and the columns of an export.
+    fn label(
+        &self,
+        comm: &Comm,
+        input: &Input,
+        model: &Model,
+        lookout: Lookout,
+        clock: &mut Clock,
+    ) -> Result<(Totals, Vec<(String, Values)>)> {
+        clock.phase("label");
+        let columns = columns(&model.voters, self.scores);
+        let slots = comm.on_root(|| self.lay_out(input, model, &columns))?;
+        let placed = || columns.iter().zip(slots.iter().copied());
+        let writer = RowWriter::open(comm, self.draft.as_ref())?;
+        let mut fringes =
+            comm.agree(model.voters.lists_fringes.then(|| Fringes::new(&self.path)).transpose())?;
+        let steps = Transformer::steps(&model.preparation);
+        let mut tally = Tally::new(input, &model.voters, &steps);
+        label_rows(comm, input, model, self.scores, clock, |batch, labelled| {
+            lookout(batch, labelled);
+            tally.add(batch, labelled)?;
+            fringes.as_mut().map(|fringes| fringes.add(batch, labelled)).transpose()?;
+            placed().try_for_each(|(column, slot)| column.write(&writer, slot, batch, labelled))
+        })?;
+
+        clock.phase("finish");
+        let totals = tally.finish(comm);
+        comm.agree(writer.finish())?;
+        if let Some(fringes) = fringes {
+            fringes.write(comm, self.draft.as_ref(), &self.path)?;
+        }
+        Ok((totals, placed().filter_map(|(column, slot)| column.exported(slot)).collect()))
     }
 
     fn lay_out(&self, input: &Input, model: &Model, columns: &[Column]) -> Result<Vec<Slot>> {
@@ -147,7 +164,7 @@ impl Summary {
             columns: input.columns(),
             column_names: input.column_names().map(<[_]>::to_vec),
             skipped_rows: input.rows() - first.sizes.iter().sum::<u64>() as usize,
-            far_rows: fit.is_none().then_some(totals.far),
+            far_rows: Some(totals.far),
             first,
             levels: if totals.levels.len() > 1 { totals.levels.clone() } else { Vec::new() },
             classes: totals.classes.clone(),

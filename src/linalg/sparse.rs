@@ -8,6 +8,26 @@ use ndarray::{Array2, s};
 use pulp::{Arch, Simd, WithSimd};
 use rand::RngExt;
 
+/// The matrix with these rows of `(column, value)` entries. Those that meet are summed, in order.
+pub fn sum_rows<T: Copy + std::iter::Sum>(
+    rows: impl Iterator<Item = impl IntoIterator<Item = (u32, T)>>,
+    columns: usize,
+) -> Sparse<T> {
+    let (mut starts, mut indices, mut values, mut entries) =
+        (vec![0], Vec::new(), Vec::new(), Vec::new());
+    for row in rows {
+        entries.clear();
+        entries.extend(row);
+        entries.sort_by_key(|entry| entry.0);
+        for same in entries.chunk_by(|a, b| a.0 == b.0) {
+            indices.push(same[0].0);
+            values.push(same.iter().map(|entry| entry.1).sum());
+        }
+        starts.push(indices.len());
+    }
+    Sparse::new((starts.len() - 1, columns), starts, indices, values)
+}
+
 /// How much one filter may favour the top eigenvector. More would drown the others in f32.
 const GAIN: f64 = 2000.0;
 const MAX_DEGREE: usize = 400;

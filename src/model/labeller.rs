@@ -19,9 +19,20 @@ pub struct Answers {
     pub fringes: Vec<(usize, u32)>,
 }
 
+/// A far row of a batch.
+pub struct FarRow {
+    pub at: usize,
+    /// From the voting anchors.
+    pub squared: f32,
+    pub squared_score: f32,
+}
+
 pub struct Labelled {
     pub levels: Vec<Answers>,
     pub far: Vec<u8>,
+    pub far_rows: Vec<FarRow>,
+    /// Empty unless it was asked for.
+    pub outlier_score: Vec<f32>,
     pub embedding: Option<Array2<f32>>,
     pub member_labels: Option<Array2<i32>>,
 }
@@ -30,6 +41,8 @@ pub struct Labeller<'a> {
     voters: &'a Voters,
     index: Index<'a>,
     settled: Option<Settled>,
+    /// Whether each row gets its outlier score.
+    pub scores: bool,
     /// Per level, each anchor's support for its own cluster.
     own_support: Vec<Vec<f32>>,
 }
@@ -53,7 +66,8 @@ impl Level {
 
 impl<'a> Labeller<'a> {
     /// Collective. `rows` is roughly how many all ranks will label. It affects only the speed.
-    pub fn new(comm: &Comm, voters: &'a Voters, rows: usize) -> Self {
+    /// With `scores`, each row gets its outlier score.
+    pub fn new(comm: &Comm, voters: &'a Voters, rows: usize, scores: bool) -> Self {
         let own = |level: &Level| {
             level.cluster.iter().zip(0..).map(|(&c, a)| level.support_for(a, c)).collect()
         };
@@ -61,9 +75,10 @@ impl<'a> Labeller<'a> {
             voters,
             index: voters.search.index(comm, &voters.anchors, voters.neighbors),
             settled: None,
+            scores,
             own_support: voters.levels.iter().map(own).collect(),
         };
-        if voters.embedding.is_none() && voters.member_labels.is_none() {
+        if !scores && voters.embedding.is_none() && voters.member_labels.is_none() {
             let unanimous =
                 |anchors: &[u32]| (0..voters.levels.len()).all(|l| labeller.unanimous(l, anchors));
             labeller.settled = Settled::new(comm, voters, &unanimous, rows);
@@ -92,9 +107,22 @@ impl<'a> Labeller<'a> {
         let open: Vec<usize> = (0..rows.nrows()).filter(|&row| proven[row] == OPEN).collect();
         let picked = (open.len() < rows.nrows()).then(|| rows.pick(open.iter().copied()));
         let near = voters.search.queries(picked.as_deref().unwrap_or(rows)).search_in(&self.index);
-        let mut far = vec![0; rows.nrows()];
-        for (&row, squared) in open.iter().zip(near.squared.each()) {
-            far[row] = u8::from(squared[0] + dropped.get(row).unwrap_or(&0.0) > voters.far_beyond);
+        let (mut far, mut far_rows, mut outlier_score) =
+            (vec![0; rows.nrows()], Vec::new(), Vec::new());
+        for ((&at, anchors), squared) in open.iter().zip(near.index.each()).zip(near.squared.each())
+        {
+            let dropped = dropped.get(at).unwrap_or(&0.0);
+            let Some(reach) = voters.reach.get(anchors[0] as usize) else {
+                far[at] = u8::from(squared[0] + dropped > voters.far_beyond);
+                continue;
+            };
+            let squared = squared.iter().sum::<f32>() / squared.len() as f32 + dropped;
+            let squared_score = (squared / reach).min(f32::MAX);
+            outlier_score.extend(self.scores.then(|| squared_score.sqrt()));
+            if squared_score > voters.far_beyond {
+                far[at] = 1;
+                far_rows.push(FarRow { at, squared, squared_score });
+            }
         }
         let mut weights = near.squared;
         weights.each_mut().for_each(inverse_square_weights);
@@ -107,6 +135,7 @@ impl<'a> Labeller<'a> {
                 let ballot = Ballot { row, anchors, weights, outside };
                 self.vote(level, &ballot, &mut tally, &mut answers);
             }
+            self.doubt(&far_rows, &mut answers);
             answers
         };
         let blend = |table: &Array2<f32>| {
@@ -123,12 +152,25 @@ impl<'a> Labeller<'a> {
         Labelled {
             levels: (0..voters.levels.len()).map(level).collect(),
             far,
+            far_rows,
+            outlier_score,
             embedding: voters.embedding.as_ref().map(blend),
             member_labels: voters.member_labels.as_ref().map(of_nearest),
         }
     }
 
-    /// Answers that are right for the proven rows.
+    /// The anchors know nothing about a far row, so it is in no core, whatever their vote.
+    fn doubt(&self, far_rows: &[FarRow], answers: &mut Answers) {
+        for far in if answers.region.is_empty() { &[] } else { far_rows } {
+            answers.confidence[far.at] *= 0.5 * self.voters.far_beyond / far.squared_score;
+            if std::mem::replace(&mut answers.region[far.at], 1) == 0 && self.voters.lists_fringes {
+                answers.fringes.push((far.at, answers.labels[far.at] as u32));
+            }
+        }
+        answers.fringes.sort_by_key(|fringe| fringe.0);
+    }
+
+    /// The answers of the proven rows. Those of the others are placeholders.
     fn copy_proven(&self, level: usize, proven: &[u32]) -> Answers {
         let (own, level) = (&self.own_support[level], &self.voters.levels[level]);
         let anchors = || proven.iter().map(|&anchor| (anchor as usize).min(own.len() - 1));

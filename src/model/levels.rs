@@ -3,7 +3,7 @@
 
 use super::voters::{Level, Voters};
 use crate::error::{Result, refuse};
-use crate::linalg::Sparse;
+use crate::linalg::{Sparse, sum_rows};
 use crate::matrix::RowSlices;
 use ndarray::Array2;
 
@@ -20,11 +20,18 @@ impl Voters {
             refuse!("k is {k}, but the fit rows give at most {} clusters; lower k", tree.leaves());
         }
         let level = |&k: &usize| {
-            let of_leaf = tree.level(k);
-            let mut cluster = Vec::from_iter(tree.leaf.iter().map(|&leaf| of_leaf[leaf as usize]));
+            let mut cluster = tree.clusters(k);
             self.number_by_size(&mut cluster, k);
             let alignment = self.ballots.as_ref().map(|ballots| ballots.alignment(&cluster, k));
-            self.level(cluster, k, alignment.as_deref())
+            let mut level = self.level(cluster, k, alignment.as_deref());
+            if let Some(rivals) = &self.rivals
+                && let Some(votes) = rivals.votes(&level.cluster, &self.rows, k)
+            {
+                level.support = level
+                    .support
+                    .map(|support| contested(&support, &level.cluster, &rivals.group, &votes));
+            }
+            level
         };
         self.levels = levels.iter().map(level).collect();
         Ok(())
@@ -58,4 +65,23 @@ impl Voters {
         }
         Level::new(cluster, Some(support), centres)
     }
+}
+
+/// The members' `support`, shared with the rivals' `votes` on each anchor's `group`. A rival that
+/// leaves an anchor in its `cluster` votes as the members do.
+fn contested(
+    support: &Sparse<f32>,
+    cluster: &[u32],
+    group: &[u32],
+    votes: &Array2<Option<u32>>,
+) -> Sparse<f32> {
+    let each = (votes.ncols() as f32).recip();
+    let rows = support.outer_iterator().enumerate().map(|(anchor, members)| {
+        let votes = group.get(anchor).map_or(&[][..], |&group| votes.at(group as usize));
+        let against = votes.iter().filter(|&&vote| vote != Some(cluster[anchor]));
+        let kept = 1.0 - each * against.clone().count() as f32;
+        let members = members.iter().map(|(cluster, share)| (cluster as u32, kept * share));
+        Vec::from_iter(members.chain(against.flatten().map(|&cluster| (cluster, each))))
+    });
+    sum_rows(rows, support.cols())
 }

@@ -1,13 +1,18 @@
 //! The fitted model: all that labelling needs. A row's label is the vote of its nearest anchors.
 
 mod distil;
+mod graft;
 mod labeller;
 mod levels;
 mod pass;
+mod rare;
+mod reach;
 mod settled;
 mod store;
 mod voters;
 
+pub use graft::{Lookout, with_rare_groups};
 pub use labeller::{Answers, Labelled, Labeller};
 pub use pass::{Batch, batch_rows, check_columns, label_rows, label_rows_with};
-pub use voters::{Level, Model, Voters};
+pub use rare::RareGroup;
+pub use voters::{Level, Model, Room, Voters};

@@ -8,7 +8,7 @@ use crate::io::input::{Side, Tile};
 use crate::io::output::BLOCK_ROWS;
 use crate::io::source::Source;
 use crate::matrix::{RowSlices, matrix};
-use crate::preprocess::{Preparation, Preparer};
+use crate::preprocess::Preparer;
 use crate::timing::Clock;
 use ndarray::Array2;
 use std::ops::Range;
@@ -29,7 +29,7 @@ pub struct Batch {
     pub usable: Option<Vec<usize>>,
     /// The usable rows, prepared.
     pub prepared: Array2<f32>,
-    /// How much more squared length than usual the projection dropped from each, if that was asked for.
+    /// The squared length that the projection dropped from each.
     dropped: Vec<f32>,
 }
 
@@ -38,10 +38,12 @@ impl Batch {
         source: &dyn Source,
         preparer: &Preparer,
         rows: Range<usize>,
-        preparation: &Preparation,
-        flags_far: bool,
+        model: &Model,
     ) -> Result<Self> {
-        let width = preparation.width();
+        let width = model.preparation.width();
+        // Format version 1 counts only what is more than usual.
+        let usual =
+            if model.voters.reach.is_empty() { model.preparation.usually_dropped } else { 0.0 };
         let (mut tiles, mut values, mut dropped) =
             (Vec::new(), Vec::with_capacity(rows.len() * width), Vec::new());
         let mut usable: Option<Vec<usize>> = None;
@@ -58,11 +60,7 @@ impl Batch {
                 (_, Some(usable)) => usable.extend(first..first + part.len()),
                 (_, None) => {}
             }
-            if flags_far {
-                dropped.extend(
-                    prepared.dropped().map(|all| (all - preparation.usually_dropped).max(0.0)),
-                );
-            }
+            dropped.extend(prepared.dropped().map(|all| (all - usual).max(0.0)));
             values.extend_from_slice(prepared.rows.flat());
             tiles.push(preparer.completed(tile));
         }
@@ -109,17 +107,18 @@ impl Batch {
     }
 }
 
-/// Collective. Labels this rank's rows in order, and hands each batch to `take`.
+/// Collective. Labels this rank's rows in order, and hands each batch to `take`. With
+/// `scores`, the rows get outlier scores.
 pub fn label_rows(
     comm: &Comm,
     source: &dyn Source,
     model: &Model,
-    flags_far: bool,
+    scores: bool,
     clock: &Clock,
     take: impl FnMut(&Batch, &Labelled) -> Result<()>,
 ) -> Result<()> {
-    let labeller = Labeller::new(comm, &model.voters, source.rows());
-    label_rows_with(&labeller, comm, source, model, flags_far, clock, take)
+    let labeller = Labeller::new(comm, &model.voters, source.rows(), scores);
+    label_rows_with(&labeller, comm, source, model, clock, take)
 }
 
 /// Collective. [`label_rows`], for a caller that keeps the model's labeller.
@@ -128,14 +127,18 @@ pub fn label_rows_with(
     comm: &Comm,
     source: &dyn Source,
     model: &Model,
-    flags_far: bool,
     clock: &Clock,
     mut take: impl FnMut(&Batch, &Labelled) -> Result<()>,
 ) -> Result<()> {
+    if labeller.scores && model.voters.reach.is_empty() {
+        refuse!(
+            "this result has format version 1, which holds nothing to score outliers by; fit again"
+        );
+    }
     let own = block_share(source.rows(), BLOCK_ROWS, comm.rank(), comm.size());
     let preparer = model.preparation.preparer(source);
     let mut label = |rows: Range<usize>| {
-        let batch = Batch::read(source, &preparer, rows, &model.preparation, flags_far)?;
+        let batch = Batch::read(source, &preparer, rows, model)?;
         let outside = (0..model.voters.levels[0].outside.len())
             .map(|column| batch.keys(source, Side::MemberLabels(column), |_| ()));
         let labelled =

@@ -78,13 +78,14 @@ impl Settled {
         let inner = corner[..axes].iter().all(|&cell| cell > 0 && cell + side < 1 << self.bits);
         let ranges =
             || near.iter().map(|&anchor| bounds.squared_range(voters.anchors.at(anchor as usize)));
-        if inner && unanimous(&near) && ranges().any(|range| range.1 * 1.001 < voters.far_beyond) {
+        if inner && unanimous(&near) && is_never_far(voters, &near, ranges().map(|range| range.1)) {
             for offset in 0..side.pow(axes as u32) {
                 let cell = |axis: usize| corner[axis] + offset / side.pow(axis as u32) % side;
                 let cell = (0..axes).fold(0, |number, axis| number << self.bits | cell(axis));
                 self.anchor[cell as usize] = near[0];
             }
-        } else if side > 1 && ranges().any(|range| range.0 < voters.far_beyond) {
+        } else if side > 1 && ranges().zip(&near).any(|(range, &at)| range.0 < far_from(voters, at))
+        {
             for part in 0..1 << axes {
                 let corner =
                     std::array::from_fn(|axis| corner[axis] + (part >> axis & 1) * side / 2);
@@ -122,4 +123,17 @@ impl Settled {
         found.iter_mut().for_each(|number| *number = self.anchor[*number as usize]);
         found
     }
+}
+
+/// The squared distance from which a row is far, if its nearest anchor is this one.
+fn far_from(voters: &Voters, anchor: u32) -> f32 {
+    voters.far_beyond * voters.reach.get(anchor as usize).unwrap_or(&1.0)
+}
+
+/// Whether no row of a cell is far, given its greatest squared distance from each `near` anchor.
+fn is_never_far(voters: &Voters, near: &[u32], greatest: impl Iterator<Item = f32>) -> bool {
+    let (mut greatest, count) = (Vec::from_iter(greatest), voters.neighbors.min(near.len()));
+    greatest.select_nth_unstable_by(count - 1, f32::total_cmp);
+    let most = greatest[..count].iter().sum::<f32>() / count as f32;
+    near.iter().all(|&anchor| most * 1.001 < far_from(voters, anchor))
 }

@@ -7,7 +7,7 @@ use crate::io::output::Store;
 use crate::linalg::Sparse;
 use crate::preprocess::{Preparation, RowSteps};
 use crate::search::{MAX_TREE_COLUMNS, Search};
-use crate::tree::Tree;
+use crate::tree::{Rivals, Tree};
 use ndarray::{Array2, Ix1};
 use serde::{Deserialize, Serialize};
 
@@ -49,10 +49,15 @@ impl Model {
         if !voters.rows.is_empty() {
             store.put("model/rows", &voters.rows)?;
         }
-        if let Some(tree) = &voters.tree {
-            store.put("model/tree/leaf", &tree.leaf)?;
-            store.put("model/tree/parted_at", &tree.parted_at)?;
-            store.put("model/tree/heights", &tree.heights)?;
+        if !voters.reach.is_empty() {
+            store.put("model/reach", &voters.reach)?;
+        }
+        voters.tree.iter().try_for_each(|tree| save_tree(store, "model/tree", tree))?;
+        if let Some(Rivals { group, trees }) = &voters.rivals {
+            store.put("model/rivals/group", group)?;
+            for (index, tree) in trees.iter().enumerate() {
+                save_tree(store, &format!("model/rivals/{index}"), tree)?;
+            }
         }
         if let Some(Ballots { counts, starts }) = &voters.ballots {
             store.put("model/ballots/member_starts", starts)?;
@@ -110,7 +115,11 @@ impl Model {
                         Search::Lists(centres.into())
                     }),
                 rows: optional(store, "model/rows", |name| list(store, name))?.unwrap_or_default(),
-                tree: optional(store, "model/tree", |_| load_tree(store))?,
+                tree: optional(store, "model/tree", |name| load_tree(store, name))?,
+                rivals: optional(store, "model/rivals", |_| load_rivals(store))?,
+                room: None,
+                reach: optional(store, "model/reach", |name| list(store, name))?
+                    .unwrap_or_default(),
                 ballots: optional(store, "model/ballots", |_| {
                     load_ballots(store, anchors.nrows())
                 })?,
@@ -156,6 +165,9 @@ impl Model {
             && (voters.rows.len() == anchors || voters.rows.is_empty() && voters.tree.is_none())
             && voters.rows.iter().all(|rows| (1..1 << 48).contains(rows))
             && voters.tree.as_ref().is_none_or(|tree| tree.is_whole(anchors))
+            && voters.rivals.as_ref().is_none_or(|rivals| rivals.are_whole(anchors))
+            && [0, anchors].contains(&voters.reach.len())
+            && voters.reach.iter().all(|&reach| reach > 0.0)
             && !voters.levels.is_empty()
             && voters.levels.iter().all(level_fits)
             && voters.embedding.as_ref().is_none_or(|table| table.nrows() == anchors)
@@ -176,12 +188,25 @@ fn optional<T>(
     store.has(name).then(|| load(name)).transpose()
 }
 
-fn load_tree(store: &Store) -> Result<Tree> {
+fn save_tree(store: &Store, folder: &str, tree: &Tree) -> Result<()> {
+    store.put(&format!("{folder}/leaf"), &tree.leaf)?;
+    store.put(&format!("{folder}/parted_at"), &tree.parted_at)?;
+    store.put(&format!("{folder}/heights"), &tree.heights)
+}
+
+fn load_tree(store: &Store, folder: &str) -> Result<Tree> {
     Ok(Tree {
-        leaf: list(store, "model/tree/leaf")?,
-        parted_at: list(store, "model/tree/parted_at")?,
-        heights: list(store, "model/tree/heights")?,
+        leaf: list(store, &format!("{folder}/leaf"))?,
+        parted_at: list(store, &format!("{folder}/parted_at"))?,
+        heights: list(store, &format!("{folder}/heights"))?,
     })
+}
+
+fn load_rivals(store: &Store) -> Result<Rivals> {
+    let folders = (0..).map(|index| format!("model/rivals/{index}"));
+    let trees =
+        folders.take_while(|folder| store.has(folder)).map(|folder| load_tree(store, &folder));
+    Ok(Rivals { trees: trees.collect::<Result<_>>()?, group: list(store, "model/rivals/group")? })
 }
 
 fn load_ballots(store: &Store, anchors: usize) -> Result<Ballots> {

@@ -4,7 +4,7 @@ use crate::consensus::{Ballots, Thresholds};
 use crate::linalg::Sparse;
 use crate::preprocess::Preparation;
 use crate::search::Search;
-use crate::tree::Tree;
+use crate::tree::{Rivals, Tree};
 use ndarray::Array2;
 
 #[derive(Clone)]
@@ -24,20 +24,35 @@ pub struct Voters {
     pub search: Search,
     /// How many anchors vote on a row.
     pub neighbors: usize,
-    /// A row is far if its squared distance to the nearest anchor, plus any unusual squared length
-    /// that the projection drops, exceeds this.
+    /// The squared distance to the voting anchors that is usual around each anchor, with what the
+    /// projection drops. Empty in format version 1.
+    pub reach: Vec<f32>,
+    /// The squared outlier score from which a row is far. In format version 1, the squared distance
+    /// to the nearest anchor, plus any unusual squared length that the projection drops.
     pub far_beyond: f32,
     pub thresholds: Thresholds,
     /// Whether to list every fringe that a row lies in.
     pub lists_fringes: bool,
     /// What any level is made from. Only the methods that cut have a tree.
     pub tree: Option<Tree>,
+    pub rivals: Option<Rivals>,
+    /// Only a fresh fit has it.
+    pub room: Option<Room>,
     pub ballots: Option<Ballots>,
     pub levels: Vec<Level>,
     /// anchors × k: the mean spectral embedding of each anchor's rows.
     pub embedding: Option<Array2<f32>>,
     /// anchors × members: each member's commonest label among each anchor's rows.
     pub member_labels: Option<Array2<u32>>,
+}
+
+/// What a fit leaves for rare groups.
+#[derive(Clone, Copy)]
+pub struct Room {
+    /// The clusters that the tree found real. A k above that has room.
+    pub real_clusters: usize,
+    /// Whether k was left open, and so grows with each group.
+    pub is_open: bool,
 }
 
 /// The anchors' votes for one number of clusters.

@@ -27,6 +27,8 @@ pub struct SurveySettings<'a> {
     pub seeds: Option<&'a dyn Fn(f64) -> usize>,
     /// A piece with fewer rows is left out of the fit. Without it, all rows are one piece.
     pub least_rows: Option<usize>,
+    /// Whether the label pass will look for pieces that are too rare for the tree to weigh.
+    pub leaves_rare_groups: bool,
     /// The largest k that is asked for.
     pub k: usize,
 }
@@ -55,7 +57,9 @@ impl Survey {
             settings.seeds.map(|count| Seeds::draw(&data, count(dimension), 2 * settings.k));
         let whole = Pieces::one(fit.rows.local.nrows());
         let found = seeds.as_ref().zip(settings.least_rows);
-        let found = found.map(|(seeds, least_rows)| Pieces::find(&data, seeds, least_rows));
+        let found = found.map(|(seeds, least_rows)| {
+            Pieces::find(&data, seeds, least_rows, settings.leaves_rare_groups)
+        });
         let count_strays = |pieces: &Pieces| {
             comm.total(pieces.of_row.iter().filter(|piece| piece.is_none()).count())
         };

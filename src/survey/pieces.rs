@@ -5,8 +5,10 @@ use crate::data::Data;
 use crate::numbering::renumber;
 use petgraph::unionfind::UnionFind;
 
-/// A link that is less firm than this spans clear space: about five times the seed's radius.
-const LEAST_FIRMNESS: f32 = 1e-4;
+/// A link that is less firm than this spans clear space: twice the seed's radius.
+const LEAST_FIRMNESS: f32 = 0.06;
+/// A piece with under this share of the rows is rare, unless such pieces hold over the second.
+const RARE: [f64; 2] = [0.001, 0.01];
 
 pub struct Pieces {
     /// Each local fit row's piece; `None` for a stray.
@@ -20,7 +22,8 @@ impl Pieces {
     }
 
     /// Collective. The rows of a piece with under `least_rows` are strays, unless all would be.
-    pub fn find(data: &Data, seeds: &Seeds, least_rows: usize) -> Self {
+    /// With `leaves_rare`, so are those of rare pieces.
+    pub fn find(data: &Data, seeds: &Seeds, least_rows: usize, leaves_rare: bool) -> Self {
         let mut sets = UnionFind::new(seeds.count());
         let links = seeds.near.index.indexed_iter().zip(&seeds.near.squared);
         for (((seed, _), &other), &squared) in links {
@@ -34,6 +37,10 @@ impl Pieces {
         piece_of().zip(&data.fit.stands_for).for_each(|(at, &rows)| sizes[at] += rows as usize);
         data.comm.sum(&mut sizes);
 
+        let [rare, all_rare] =
+            RARE.map(|share| (share * sizes.iter().sum::<usize>() as f64) as usize);
+        let are_few = sizes.iter().filter(|&&size| size < rare).sum::<usize>() <= all_rare;
+        let least_rows = if leaves_rare && are_few { least_rows.max(rare) } else { least_rows };
         let least = least_rows.min(sizes.iter().copied().max().unwrap_or(0)).max(1);
         let mut count = 0;
         let number = |&size: &usize| {

@@ -13,6 +13,7 @@ use crate::rng::Seed;
 use crate::search::group_by_key;
 use ndarray::Array2;
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 /// The seeds that the principal axes are taken from.
 const AXIS_SEEDS: usize = 2048;
@@ -20,7 +21,7 @@ const AXIS_SEEDS: usize = 2048;
 const LEAST_ROWS: f32 = 1e-3;
 
 /// Seeds that have joined: a clump, or a cluster of clumps.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Group {
     pub rows: f32,
     pub seeds: f32,
@@ -30,7 +31,7 @@ pub struct Group {
     pub shape: Shape,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Bond {
     /// The rows that lean across.
     pub rows: f32,
@@ -45,6 +46,15 @@ pub struct Bond {
     pub squared_gap: f32,
 }
 
+impl Group {
+    pub fn join(&mut self, other: &Self, squared_spacing: f32) {
+        self.rows += other.rows;
+        self.seeds += other.seeds;
+        self.sparseness += other.sparseness;
+        self.shape.join(&other.shape, squared_spacing.into());
+    }
+}
+
 impl Bond {
     const NONE: Self = Self {
         rows: 0.0,
@@ -54,6 +64,19 @@ impl Bond {
         sparseness: 0.0,
         squared_gap: f32::INFINITY,
     };
+
+    /// As if this many times the seeds lay on the border.
+    pub fn scale(&mut self, factor: f32) {
+        for sum in [
+            &mut self.rows,
+            &mut self.agreed,
+            &mut self.shared,
+            &mut self.border,
+            &mut self.sparseness,
+        ] {
+            *sum *= factor;
+        }
+    }
 }
 
 impl std::ops::AddAssign for Bond {
@@ -67,7 +90,7 @@ impl std::ops::AddAssign for Bond {
     }
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Bonds {
     pub groups: Vec<Group>,
     /// They connect all the clumps.
@@ -77,6 +100,29 @@ pub struct Bonds {
 }
 
 impl Bonds {
+    /// The same graph after `merges`, which put each group into its `new` one.
+    pub fn after(&self, merges: &[[u32; 2]], new: &[u32]) -> Self {
+        let mut groups = Vec::from_iter(self.groups.iter().cloned().map(Some));
+        for &[kept, gone] in merges {
+            let gone = groups[gone as usize].take().expect("it goes once");
+            groups[kept as usize].as_mut().expect("it is kept").join(&gone, self.squared_spacing);
+        }
+        let mut groups =
+            Vec::from_iter(new.iter().zip(groups).filter_map(|(new, group)| Some((new, group?))));
+        groups.sort_unstable_by_key(|group| group.0);
+        let mut links = vec![std::collections::BTreeMap::new(); groups.len()];
+        for (own, &from) in self.links.iter().zip(new) {
+            for &(other, bond) in own.iter().filter(|link| new[link.0 as usize] != from) {
+                *links[from as usize].entry(new[other as usize]).or_insert(Bond::NONE) += bond;
+            }
+        }
+        Self {
+            groups: groups.into_iter().map(|group| group.1).collect(),
+            links: links.into_iter().map(Vec::from_iter).collect(),
+            squared_spacing: self.squared_spacing,
+        }
+    }
+
     /// With `keeps_parts`, the clumps of each part are connected among themselves too.
     pub fn new(
         points: &Array2<f32>,

@@ -5,6 +5,7 @@ mod bonds;
 mod choose_k;
 mod clumps;
 mod grow;
+mod rivals;
 mod settle;
 mod shape;
 mod stored;
@@ -12,5 +13,6 @@ mod ties;
 mod web;
 
 pub use choose_k::Candidate;
-pub use grow::{TreeSettings, grow};
+pub use grow::{Grown, TreeSettings, grow};
+pub use rivals::Rivals;
 pub use stored::Tree;

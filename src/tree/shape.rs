@@ -10,7 +10,7 @@ const RIDGE: f64 = 0.025;
 /// an outlier does not stretch the cluster that takes it in.
 const FARTHEST: f64 = 25.0;
 
-#[derive(Clone)]
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub struct Shape {
     axes: usize,
     seeds: f64,

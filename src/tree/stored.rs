@@ -65,6 +65,28 @@ impl Tree {
         std::iter::once(0).chain(later).collect()
     }
 
+    /// Each anchor's cluster at level `k`, numbered from the left.
+    pub fn clusters(&self, k: usize) -> Vec<u32> {
+        let of_leaf = self.level(k);
+        self.leaf.iter().map(|&leaf| of_leaf[leaf as usize]).collect()
+    }
+
+    /// Adds a leaf of `count` new anchors, which parts from the cluster of anchor `beside` at
+    /// level `k`. That is at most one past the finest.
+    pub fn graft(&mut self, beside: u32, k: usize, count: usize) {
+        let from = self.leaf[beside as usize] as usize;
+        let last = from
+            + self.parted_at[from..].iter().take_while(|&&parted| parted as usize >= k).count();
+        self.parted_at.iter_mut().for_each(|parted| *parted += u32::from(*parted as usize >= k));
+        self.parted_at.insert(last, k as u32);
+        self.leaf.iter_mut().for_each(|leaf| *leaf += u32::from(*leaf as usize > last));
+        self.leaf.extend(std::iter::repeat_n(last as u32 + 1, count));
+        let below = self.heights.get(k - 2).copied().unwrap_or(0.0);
+        let above = k.checked_sub(3).map_or(below + 2.0, |at| self.heights[at]);
+        // Near the one above, which leaves room for the next graft.
+        self.heights.insert(k - 2, above - (above - below) / 100.0);
+    }
+
     /// The anchor that wins a vote of `(anchor, weight)` pairs, which it reorders. From the root
     /// down, the heavier side of each split wins, so a row's clusters nest as the levels do.
     pub fn winner(&self, mut votes: &mut [(u32, f32)]) -> u32 {
@@ -151,6 +173,23 @@ mod tests {
                     (tree.level(k), groups_after(items, &merges[..items - k]));
                 let mut found = Vec::from_iter(tree.leaf.iter().map(|&leaf| level[leaf as usize]));
                 assert_eq!((renumber(&mut found), renumber(&mut expected)), (k, k));
+                assert_eq!(found, expected);
+            }
+        }
+    }
+
+    #[test]
+    fn a_graft_is_a_cluster_from_its_level_on_and_moves_nothing_else() {
+        let old = Tree::new(&Vec::from_iter(0..20), 20, &random_merges(20, 3), 20, &[]);
+        for (beside, level) in [(0, 2), (7, 5), (19, 21)] {
+            let mut new = old.clone();
+            new.graft(beside, level, 1);
+            assert!(new.is_whole(21) && new.heights.is_sorted_by(|a, b| a > b));
+            for k in 1..=21 {
+                let (mut found, mut expected) =
+                    (new.clusters(k), old.clusters(k - usize::from(k >= level)));
+                expected.push(if k >= level { 99 } else { expected[beside as usize] });
+                assert_eq!(renumber(&mut found), renumber(&mut expected));
                 assert_eq!(found, expected);
             }
         }

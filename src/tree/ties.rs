@@ -146,9 +146,6 @@ impl Linkage for Ties {
             leak: bond.rows * (a.rows.recip() + b.rows.recip()) / through_lump,
         });
         let [a, b] = self.groups.get_disjoint_mut([kept, gone]).expect("two groups");
-        a.rows += b.rows;
-        a.seeds += b.seeds;
-        a.sparseness += b.sparseness;
-        a.shape.join(&b.shape, self.squared_spacing.into());
+        a.join(b, self.squared_spacing);
     }
 }
