@@ -22,8 +22,8 @@ class Inputs:
             "--data",
             type=Path,
             default=Path("data"),
-            help="a folder with mnist.h5, usps.h5, pendigits.h5, letters.h5 and battery/; "
-            "what it lacks is left out",
+            help="a folder with mnist.h5, usps.h5, pendigits.h5, letters.h5, battery/ and "
+            "field/; what it lacks is left out",
         )
 
     def save(self, name: str, x: np.ndarray, y: np.ndarray) -> Path:
@@ -51,6 +51,14 @@ class Inputs:
             kept = np.arange(int(rows)) * (len(y) // int(rows))
             x, y = x[kept], y[kept]
         return self.save(name.replace(":", "-"), x, y), len(np.unique(y))
+
+    def field(self) -> list[tuple[Path, int]]:
+        """Real sets as their users prepare them. Class -1 is not scored."""
+        sets = []
+        for path in sorted(self.data.glob("field/*.h5")):
+            with h5py.File(path) as file:
+                sets.append((path, len(set(file["y"][...]) - {-1})))
+        return sets
 
     def battery(self) -> list[tuple[Path, int]]:
         """Gagolewski's benchmark suite. Its noise label, 0, becomes -1 and is not scored."""

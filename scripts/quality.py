@@ -3,6 +3,8 @@
 
 defaults    the presets and methods, k = "auto", the fringe, and the model's vote
 peers       scikit-learn, UMAP, Leiden and Genie, one run each
+field       real sets with k given and unknown, and how many rows another seed moves
+outliers    each class left out of the fit in turn, beside LocalOutlierFactor
 departures  the defaults with one choice at a time put back to the paper's
 """
 
@@ -16,6 +18,7 @@ import h5py
 import numpy as np
 from benchmark import PAPER, Settings, describe, header, row
 from common import exit_on_error, positive, run_srec
+from field_quality import field, outliers
 from inputs import SHAPES, Inputs
 from joblib import Parallel, delayed
 from sklearn import cluster, decomposition, metrics, mixture, neighbors
@@ -43,13 +46,14 @@ def mean_score(runs: list[dict[str, Any]], score: str) -> str:
     return f"{np.mean([run['scores'][score] for run in runs]):.3f}"
 
 
-def columns(inputs: Inputs, names: list[str]) -> dict[str, Sets]:
+def columns(inputs: Inputs, names: list[str], with_field: bool = False) -> dict[str, Sets]:
     found = {name: [one] for name in names if (one := inputs.get(name))}
-    return found | ({"battery": battery} if (battery := inputs.battery()) else {})
+    groups = {"battery": inputs.battery(), "field": inputs.field() if with_field else []}
+    return found | {name: sets for name, sets in groups.items() if sets}
 
 
 def headline(name: str) -> str:
-    return "ari" if name == "battery" else "nmi"
+    return "ari" if name in ("battery", "field") else "nmi"
 
 
 def defaults(inputs: Inputs, seeds: int) -> None:
@@ -147,7 +151,7 @@ def spectral(x: np.ndarray, k: int) -> np.ndarray:
 
 def peer_score(peer: Peer, data: Path, k: int, score: str) -> float:
     with h5py.File(data) as file:
-        x, y = file["X"][...], file["y"][...]
+        x, y = file["X"][...].astype("f4"), file["y"][...]
     if x.shape[1] > 50:
         x = decomposition.PCA(50, random_state=0).fit_transform(x)
     pair = y[y >= 0], peer(x, k)[y >= 0]
@@ -157,7 +161,7 @@ def peer_score(peer: Peer, data: Path, k: int, score: str) -> float:
 
 
 def peers(inputs: Inputs, _seeds: int) -> None:
-    sets = columns(inputs, list(REAL))
+    sets = columns(inputs, list(REAL), with_field=True)
     header("Peer", *sets)
     runs: list[tuple[str, Peer, tuple[str, ...]]] = [
         (
@@ -167,8 +171,8 @@ def peers(inputs: Inputs, _seeds: int) -> None:
         ),
         ("Genie", genie, ("battery",)),
         ("scikit-learn spectral", spectral, (*REAL, "battery")),
-        ("Leiden", leiden, REAL),
-        ("UMAP, then a Gaussian mixture", umap_mixture, REAL),
+        ("Leiden", leiden, (*REAL, "field")),
+        ("UMAP, then a Gaussian mixture", umap_mixture, (*REAL, "field")),
     ]
     for title, peer, names in runs:
         scores = {
@@ -179,7 +183,7 @@ def peers(inputs: Inputs, _seeds: int) -> None:
 
 
 def main() -> None:
-    tables = {table.__name__: table for table in (defaults, peers, departures)}
+    tables = {table.__name__: table for table in (defaults, field, outliers, peers, departures)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
