@@ -57,7 +57,7 @@ def test_check_foresees_the_run_and_writes_nothing(tmp_path):
     )
     assert [file.name for file in tmp_path.iterdir()] == ["data.h5"]
     assert forecast["cluster"] == cluster(path, k=3).summary["fit"]["cluster"]
-    assert (forecast["groups"], forecast["prepared_columns"]) == (20, 48)
+    assert (forecast["groups"], forecast["prepared_columns"]) == (10, 48)
     assert "also an input" in refusal("check", path, "-o", path)
 
 

@@ -101,12 +101,14 @@ def test_a_rare_group_in_a_column_that_pca_drops(tmp_path):
 
 
 def test_confidence_foretells_which_rows_another_seed_moves(tmp_path):
-    path = save(tmp_path / "data.h5", blobs([700] * 9, 6, spacing=3.5)[0])
-    first, second = (cluster(path, k=6, seed=seed) for seed in (0, 1))
-    table = np.bincount(6 * first.labels + second.labels, minlength=36).reshape(6, 6)
+    """There is one cluster too many, and so the largest blob is cut somewhere."""
+    path = save(tmp_path / "data.h5", blobs([4000, 1500, 1500, 1000], 6, spacing=6)[0])
+    first, second = (cluster(path, k=5, seed=seed) for seed in (0, 1))
+    table = np.bincount(5 * first.labels + second.labels, minlength=25).reshape(5, 5)
     moved = linear_sum_assignment(-table)[1][first.labels] != second.labels
     assert roc_auc_score(moved, -first["confidence"]) > 0.75
-    assert moved[first["confidence"] >= 0.99].sum() <= 0.02 * len(moved)
+    sure = first["confidence"] >= 0.99
+    assert sure.mean() > 0.3 and moved[sure].mean() < 0.015
 
 
 def test_a_version_1_result_says_what_it_lacks(tmp_path):

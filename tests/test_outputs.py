@@ -90,7 +90,7 @@ def test_exports_hold_the_labels_and_keep_the_model(tmp_path, ranks):
         scores = succeed("score", name, "labels.result.h5", "--json", cwd=tmp_path)
         assert json.loads(scores.stdout)["ari"] == 1
     table = pd.read_csv(tmp_path / "labels.csv")
-    assert list(table) == ["row", "labels", "confidence", "region", "labels_k5"]
+    assert list(table) == ["row", "labels", "confidence", "region", "far", "labels_k5"]
     with h5py.File(tmp_path / "labels.result.h5") as result:
         np.testing.assert_array_equal(
             np.load(tmp_path / "labels.npy"), result["labels"], strict=True

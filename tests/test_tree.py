@@ -37,6 +37,7 @@ def test_auto_counts_many_blobs(tmp_path, k, rows, columns):
     result = cluster(save(tmp_path / "data.h5", x))
     assert result.summary["k"] == k
     assert ari(y, result.labels) > 0.995
+    assert result["region"].mean() < 0.01, "members that are coarser than k must not doubt it"
 
 
 @pytest.mark.parametrize("columns", [1, 2, 5, 30])

@@ -20,22 +20,42 @@ impl Ballots {
     /// For each column, the one of `k` clusters that holds most of its rows; the lowest of equals.
     /// `cluster` is each anchor's.
     pub fn alignment(&self, cluster: &[u32], k: usize) -> Vec<u32> {
-        let mut overlap = Array2::<u32>::zeros((self.counts.cols(), k));
+        self.overlap(cluster, k).rows().into_iter().map(|rows| arg_max(rows) as u32).collect()
+    }
+
+    /// columns × `k`: the rows that they share.
+    fn overlap(&self, cluster: &[u32], k: usize) -> Array2<u32> {
+        let mut overlap = Array2::zeros((self.counts.cols(), k));
         for (&rows, (anchor, column)) in &self.counts {
             overlap[[column as usize, cluster[anchor as usize] as usize]] += rows;
         }
-        overlap.rows().into_iter().map(|rows| arg_max(rows) as u32).collect()
+        overlap
     }
 
     /// anchors × `k`: the shares of the votes, where the first columns vote as `alignment` says.
     pub fn support(&self, alignment: &[u32], k: usize) -> Sparse<f32> {
-        let votes = self.counts.outer_iterator().map(|counts| {
-            let entries = counts.into_raw_storage();
-            entries
-                .0
-                .iter()
-                .zip(entries.1)
-                .filter_map(|(&at, &rows)| Some((*alignment.get(at as usize)?, rows as f32)))
+        self.shares(k, |_, column| alignment.get(column).copied())
+    }
+
+    /// The same for a level of the tree, which can be finer than the members. A column that holds
+    /// most of an anchor's `cluster` has nothing against it, whatever else it holds.
+    pub fn support_for(&self, cluster: &[u32], k: usize) -> Sparse<f32> {
+        let (overlap, alignment) = (self.overlap(cluster, k), self.alignment(cluster, k));
+        let votes = overlap.mapv(u64::from).sum_axis(ndarray::Axis(0));
+        self.shares(k, |anchor, column| {
+            let own = cluster[anchor] as usize;
+            let holds_most =
+                2 * self.members() as u64 * u64::from(overlap[[column, own]]) > votes[own];
+            Some(if holds_most { own as u32 } else { alignment[column] })
+        })
+    }
+
+    /// `vote` gives the cluster that an anchor's rows in a column vote for.
+    fn shares(&self, k: usize, vote: impl Fn(usize, usize) -> Option<u32> + Copy) -> Sparse<f32> {
+        let votes = self.counts.outer_iterator().enumerate().map(|(anchor, counts)| {
+            let (columns, rows) = counts.into_raw_storage();
+            let entries = columns.iter().zip(rows);
+            entries.filter_map(move |(&at, &rows)| Some((vote(anchor, at as usize)?, rows as f32)))
         });
         let mut shares = sum_rows(votes, k);
         for mut own in shares.outer_iterator_mut() {

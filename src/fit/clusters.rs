@@ -63,7 +63,8 @@ pub fn by_tree(
     clock.phase("model");
     let alike = tree.clusters(real_clusters.max(levels[0]));
     let voters = Voters::on_anchors(data, survey.seeds(), &anchoring, &alike);
-    let room = (!keeps_parts).then_some(Room { real_clusters, is_open });
+    let most = levels.iter().copied().max().filter(|_| !is_open).unwrap_or(MAX_CLUSTERS);
+    let room = (!keeps_parts).then_some(Room { real_clusters, most, is_open });
     let mut voters = Voters { tree: Some(tree), rivals, room, ..voters };
     voters.choose_levels(&levels)?;
     if output.embedding {
@@ -102,7 +103,8 @@ pub fn by_vote(
     let mut voters = Voters::on_anchors(data, survey.seeds(), &anchoring, &anchoring.label);
     voters.lists_fringes = true;
     let k = count_clusters(data.comm, &labels);
-    voters.levels = vec![voters.level(anchoring.label.clone(), k, Some(&alignment))];
+    let support = anchoring.ballots.as_ref().map(|ballots| ballots.support(&alignment, k));
+    voters.levels = vec![voters.level(anchoring.label.clone(), k, support)];
     if !assembly.outside_keys.is_empty() {
         seat_outside_columns(&mut voters, 0, assembly, &alignment);
     }

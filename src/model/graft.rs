@@ -6,7 +6,6 @@ use super::pass::Batch;
 use super::rare::{FarSample, RareGroup, dense_groups};
 use super::voters::{Model, Room, Voters};
 use crate::comm::Comm;
-use crate::config::MAX_CLUSTERS;
 use crate::error::Result;
 use crate::io::source::Source;
 use crate::linalg::Padded;
@@ -68,9 +67,10 @@ impl Model {
         &mut self,
         groups: impl ExactSizeIterator<Item = &'a Array2<f32>>,
     ) -> Result<usize> {
-        let Some(Room { real_clusters, is_open }) = self.voters.room.take() else { return Ok(0) };
+        let Some(Room { real_clusters, most, is_open }) = self.voters.room.take() else {
+            return Ok(0);
+        };
         let mut levels = Vec::from_iter(self.voters.levels.iter().map(|level| level.k()));
-        let most = if is_open { MAX_CLUSTERS } else { *levels.iter().max().expect("a level") };
         let count = groups.len().min(most.saturating_sub(real_clusters));
         for (rows, level) in groups.take(count).zip(real_clusters + 1..) {
             let (anchors, dropped) = self.project(rows);

@@ -22,8 +22,8 @@ impl Voters {
         let level = |&k: &usize| {
             let mut cluster = tree.clusters(k);
             self.number_by_size(&mut cluster, k);
-            let alignment = self.ballots.as_ref().map(|ballots| ballots.alignment(&cluster, k));
-            let mut level = self.level(cluster, k, alignment.as_deref());
+            let support = self.ballots.as_ref().map(|ballots| ballots.support_for(&cluster, k));
+            let mut level = self.level(cluster, k, support);
             if let Some(rivals) = &self.rivals
                 && let Some(votes) = rivals.votes(&level.cluster, &self.rows, k)
             {
@@ -47,16 +47,11 @@ impl Voters {
         crate::numbering::number_by(&self.sizes(cluster, k), cluster);
     }
 
-    /// The level with each anchor in `cluster`. An ensemble's clusters vote as `alignment` says,
-    /// and a single run votes for its own.
-    pub fn level(&self, cluster: Vec<u32>, k: usize, alignment: Option<&[u32]>) -> Level {
-        let count = cluster.len();
-        let support = match self.ballots.as_ref().zip(alignment) {
-            Some((ballots, alignment)) => ballots.support(alignment, k),
-            None => {
-                Sparse::new((count, k), (0..=count).collect(), cluster.clone(), vec![1.0; count])
-            }
-        };
+    /// The level with each anchor in `cluster`. Without an ensemble's `support`, each anchor votes
+    /// for its own.
+    pub fn level(&self, cluster: Vec<u32>, k: usize, support: Option<Sparse<f32>>) -> Level {
+        let support =
+            support.unwrap_or_else(|| sum_rows(cluster.iter().map(|&own| [(own, 1.0)]), k));
         let (sizes, mut centres) =
             (self.sizes(&cluster, k), Array2::zeros((k, self.anchors.ncols())));
         for ((anchor, &cluster), &rows) in self.anchors.each().zip(&cluster).zip(&self.rows) {

@@ -51,6 +51,8 @@ pub struct Voters {
 pub struct Room {
     /// The clusters that the tree found real. A k above that has room.
     pub real_clusters: usize,
+    /// The most clusters that there may be.
+    pub most: usize,
     /// Whether k was left open, and so grows with each group.
     pub is_open: bool,
 }
