@@ -9,7 +9,9 @@ use crate::error::{Result, refuse};
 use crate::graph::{Bipartite, Embedding, split_by_label};
 use crate::io::input::{Cells, Side};
 use crate::io::source::Source;
+use crate::matrix::matrix;
 use crate::member::{Clusterer, MemberReport};
+use crate::numbering::count_clusters;
 use crate::rng::Seed;
 use crate::sampling::read_keys;
 use crate::survey::Survey;
@@ -56,6 +58,13 @@ impl Members {
             (0..source.member_label_columns()).map(|column| outside_labels(data, source, column));
         let (outside_keys, outside): (Vec<_>, Vec<_>) = outside.collect::<Result<_>>()?;
         let mut own = run_members(data, &plan.members, seed, clock);
+        // A piece too small for a member's anchors is still none of the clusters nearby.
+        for labels in own.labels.iter_mut().filter(|_| survey.pieces > 1 && !plan.keeps_parts) {
+            let (count, mut column) =
+                (count_clusters(data.comm, labels), matrix(labels.clone(), 1));
+            split_by_label(data.comm, &mut column, count, &survey.piece_of, survey.pieces);
+            *labels = column.into_raw_vec_and_offset().0;
+        }
         own.labels.extend(outside);
         if own.labels.is_empty() {
             refuse!(
