@@ -31,6 +31,8 @@ import zarr
 from common import call_srec, exit_on_error, positive, run_srec
 
 COLUMNS = 32
+# The program sets these for itself, and the timer is not the program.
+ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(128 << 20)}
 Writer = Callable[[Path, np.ndarray], object]
 Reader = Callable[[Path], object]
 
@@ -74,6 +76,11 @@ def write_columns(path: Path, x: np.ndarray) -> None:
     pd.DataFrame(x).add_prefix("c").to_parquet(path)
 
 
+def write_unrounded(path: Path, x: np.ndarray) -> None:
+    """These values seldom repeat, so they get no dictionary."""
+    write_columns(path, x + np.random.default_rng(1).random(x.shape, dtype=np.float32) / 1000)
+
+
 def write_vectors(path: Path, x: np.ndarray) -> None:
     pq.write_table(pa.table({"v": pa.FixedSizeListArray.from_arrays(x.ravel(), COLUMNS)}), path)
 
@@ -108,7 +115,8 @@ FORMATS: dict[str, tuple[Writer, str, Reader]] = {
     "c.npy": (np.save, "NumPy", np.load),
     "fortran.npy": (lambda path, x: np.save(path, np.asfortranarray(x)), "NumPy", np.load),
     "text.csv": (write_csv, "pandas", pd.read_csv),
-    "columns.parquet": (write_columns, "pyarrow", pq.read_table),
+    "columns.parquet": (write_unrounded, "pyarrow", pq.read_table),
+    "dictionary.parquet": (write_columns, "pyarrow", pq.read_table),
     "vectors.parquet": (write_vectors, "pyarrow", pq.read_table),
     "zstd.zarr": (write_zarr(), "zarr-python", read_zarr),
     "blosc.zarr": (
@@ -139,7 +147,9 @@ def build_timer() -> str:
 def reader_seconds(timer: str, path: Path, ranks: int) -> float:
     launcher = ["mpirun", "--use-hwthread-cpus", "--bind-to", "hwthread", "-n", str(ranks)]
     command = [*(launcher if ranks > 1 else []), timer, "timed_pass", "--ignored", "--nocapture"]
-    output = subprocess.check_output(command, env=os.environ | {"READ_SPEED_FILE": str(path)})
+    output = subprocess.check_output(
+        command, env=os.environ | ALLOCATOR | {"READ_SPEED_FILE": str(path)}
+    )
     return float(output.split(b"seconds=")[1].split()[0])
 
 

@@ -557,6 +557,13 @@ def test_a_sparse_matrix_by_columns_is_turned_in_bands(tmp_path):
     assert_same(cluster(tmp_path / "x.h5ad", 3, **QUICK), expected)
 
 
+def test_a_wide_parquet_table_is_decoded_ahead_of_its_tiles(tmp_path):
+    x = np.tile(X, 30) + np.arange(30 * COLUMNS)
+    pd.DataFrame(x).add_prefix("c").to_parquet(tmp_path / "x.parquet", row_group_size=2500)
+    expected = cluster(save(tmp_path / "x.h5", x), **QUICK)
+    assert_same(cluster(tmp_path / "x.parquet", 3, **QUICK), expected)
+
+
 def test_the_fcs_writer_of_these_tests_agrees_with_flowio(tmp_path):
     for name in ("floats.fcs", "integers.fcs"):
         FORMS[name][0](tmp_path / name)

@@ -8,8 +8,12 @@ use crate::io::input::part::Matrix;
 use crate::io::input::tile::{Element, Tile};
 use crate::matrix::matrix;
 use ndarray::Array2;
+use std::cell::Cell;
 use std::ops::Range;
 use std::rc::Rc;
+
+// Room for a tile in column order, which is kept so that it need not be cleared each time.
+thread_local!(static BY_COLUMN: Cell<Vec<f64>> = Cell::default());
 
 /// Features that lie side by side, both in the file and in a tile.
 pub struct Run {
@@ -69,7 +73,9 @@ impl Dense {
             run.read_whole(rows, &mut values)?;
         } else if self.runs.iter().all(|run| is_whole(run) && run.columns.len() == 1) {
             // With an array for each column, one transposition beats a scattered write for each.
-            let mut by_column = bytemuck::zeroed_vec::<T>(values.len());
+            let mut spare = BY_COLUMN.take();
+            spare.resize(values.len(), 0.0);
+            let by_column = &mut bytemuck::cast_slice_mut::<f64, T>(&mut spare)[..values.len()];
             for run in &self.runs {
                 run.read_whole(
                     rows.clone(),
@@ -77,8 +83,9 @@ impl Dense {
                 )?;
             }
             let (from, to) =
-                (bytemuck::cast_slice(&by_column), bytemuck::cast_slice_mut(&mut values));
+                (bytemuck::cast_slice(by_column), bytemuck::cast_slice_mut(&mut values));
             reorder(from, to, &[rows.len(), self.columns], &[1, 0], size_of::<T>());
+            BY_COLUMN.set(spare);
         } else {
             for runs in self.runs.chunk_by(|a, b| Rc::ptr_eq(&a.first.array, &b.first.array)) {
                 self.read_runs(runs, rows.clone(), &mut values)?;

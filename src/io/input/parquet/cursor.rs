@@ -20,8 +20,8 @@ use std::sync::Arc;
 
 /// What a column's page and dictionary usually take together.
 const PAGE_BYTES: usize = 2 << 20;
-/// More keeps a column's dictionary in the CPU's cache for longer, and holds more for each column.
-const ROWS_AHEAD: usize = 1 << 14;
+/// The fewest rows that are decoded in one call. Fewer cost more in calls than in decoding.
+const ROWS_AHEAD: usize = 1 << 10;
 /// Files that keep their cursors: the one that is being read, and those of its side columns.
 const FILES_KEPT: usize = 4;
 
@@ -135,7 +135,7 @@ impl File {
     }
 
     /// Fills `out` with a column's values of `item` bytes from row `first` on. `decode` makes them,
-    /// for many more rows at a time than a tile has.
+    /// for more rows at a time than the tile of a wide table has.
     pub fn read_ahead(
         &self,
         column: usize,
@@ -149,7 +149,9 @@ impl File {
             first.checked_sub(start).and_then(|rows| held.get(rows * item..)).unwrap_or_default();
         let (done, rest) = out.split_at_mut(known.len().min(out.len()));
         done.copy_from_slice(&known[..done.len()]);
-        if !rest.is_empty() {
+        if rest.len() >= ROWS_AHEAD * item {
+            decode(first + done.len() / item, rest)?;
+        } else if !rest.is_empty() {
             start = first + done.len() / item;
             held.resize(rest.len().max(ROWS_AHEAD.min(self.rows() - start) * item), 0);
             decode(start, &mut held)?;
@@ -206,7 +208,7 @@ impl File {
     ) -> parquet::errors::Result<Records<T::T>> {
         let mut out = Records {
             values: Vec::with_capacity(rows.len()),
-            definitions: Vec::new(),
+            definitions: Vec::with_capacity(rows.len()),
             repetitions: Vec::new(),
         };
         while !rows.is_empty() {
