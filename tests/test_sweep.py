@@ -9,7 +9,12 @@ import os
 import h5py
 import numpy as np
 import pytest
-from harness import overrides, run, save
+from harness import Threads, overrides, run, save
+
+CASES = int(os.environ.get("SWEEP_CASES", 60))
+BATCH = 20
+# About a third of the random jobs ask for more than their rows can give.
+MOST_REFUSED = 0.7
 
 
 def random_data(rng):
@@ -31,6 +36,8 @@ def random_data(rng):
             x[rng.integers(rows, size=2)] *= rng.choice([1e12, 1e200])
         case 4:
             x[rng.random(rows) < rng.choice([0.05, 0.9])] = np.nan
+        case 6 if rows > 100:
+            x[:12] = x[0] + 1e5 + rng.random((12, columns))
         case 5:
             x *= 10.0 ** rng.integers(-30, 30, columns)
     return x
@@ -45,6 +52,8 @@ def random_settings(rng):
         "preset": "paper",
         "fit_rows": pick(5, 300, "all"),
         "exact_search": True,
+        "output__outlier_score": True,
+        "input__missing": "impute",
         "preprocess__standardize": True,
         "preprocess__metric": "cosine",
         "preprocess__transform": pick("log1p", "arcsinh"),
@@ -71,29 +80,44 @@ def random_settings(rng):
     settings |= {key: value for key, value in optional.items() if rng.random() < 0.25}
     if method in ("ap", "three-way") or "member_kinds" in settings:
         settings["anchors"] = pick(45, 250)
-    return settings | {"input__missing": "skip"}
+    return {"input__missing": "skip"} | settings
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("SWEEP_CASES", 60))))
-def test_random_job(tmp_path, seed):
+@pytest.mark.parametrize("first", range(0, CASES, BATCH))
+def test_random_jobs(tmp_path, first):
+    ran = [runs_rightly(tmp_path, seed) for seed in range(first, first + BATCH)]
+    assert ran.count(False) <= MOST_REFUSED * BATCH
+
+
+def runs_rightly(tmp_path, seed):
+    """Returns False for a job that is refused."""
     rng = np.random.default_rng(seed)
     path, settings = save(tmp_path / "data.h5", random_data(rng)), random_settings(rng)
+    several, name = (int, Threads)[seed % 2](rng.choice([2, 3, 4, 7])), f"seed {seed}: {settings}"
     alone, together = (
         run(path, "-o", tmp_path / f"{ranks}.h5", "-q", "--json", *overrides(settings), ranks=ranks)
-        for ranks in (1, rng.choice([2, 3, 4, 7]))
+        for ranks in (1, several)
     )
-    assert alone.returncode in (0, 2), f"{settings}\n{alone.stderr}"
-    assert together.returncode == alone.returncode, f"{settings}\n{together.stderr}"
+    assert alone.returncode in (0, 2), f"{name}\n{alone.stderr}"
+    assert together.returncode == alone.returncode, f"{name}\n{together.stderr}"
     if alone.returncode == 2:
         assert alone.stderr in together.stderr
-        return
+        return False
     summaries = [json.loads(done.stdout) for done in (alone, together)]
     with h5py.File(summaries[0]["output"]) as one, h5py.File(summaries[1]["output"]) as many:
-        for name in {"labels", "confidence", "region", "member_labels"} & one.keys():
-            assert np.array_equal(one[name], many[name]), f"{name}: {settings}"
+        for column in {
+            "labels",
+            "confidence",
+            "region",
+            "member_labels",
+            "far",
+            "outlier_score",
+        } & one.keys():
+            assert np.array_equal(one[column], many[column], equal_nan=True), f"{column}, {name}"
         labelled = one["labels"][...] >= 0
-        for name in {"confidence", "embedding"} & one.keys():
-            assert np.isfinite(one[name][...][labelled]).all(), f"{name}: {settings}"
+        for column in {"confidence", "embedding", "outlier_score"} & one.keys():
+            assert np.isfinite(one[column][...][labelled]).all(), f"{column}, {name}"
         found = len(np.unique(one["labels"][...][labelled]))
     if isinstance(settings["k"], int) and settings["method"] != "three-way":
-        assert found == settings["k"], settings
+        assert found == settings["k"], name
+    return True
