@@ -85,7 +85,7 @@ impl Padded {
     }
 
     fn unpadded(&self) -> Array2<f32> {
-        let mut values = Vec::with_capacity(self.view().len());
+        let mut values = Vec::with_capacity(self.lines.len() / self.lines_per_row * self.columns);
         let padded_rows = self.flat().chunks_exact(16 * self.lines_per_row);
         padded_rows.for_each(|row| values.extend_from_slice(&row[..self.columns]));
         crate::matrix::matrix(values, self.columns)
