@@ -9,11 +9,13 @@ use crate::preprocess::{PreprocessSettings, Transform};
 const COMPONENTS: usize = 48;
 const PCA_ABOVE: usize = 64;
 /// How many parts the consensus is cut into for the tree. More cost eigenvectors, and gain little.
-const PARTS: usize = 128;
+const PARTS: usize = 64;
+/// The most that `overcut` makes.
+const MOST_PARTS: usize = 128;
 /// The same for a single run, whose graph is larger.
 const SINGLE_RUN_PARTS: usize = 32;
 /// The most clusters in a member.
-const MEMBER_CLUSTERS: usize = 80;
+const MEMBER_CLUSTERS: usize = 50;
 /// Rows from this intrinsic dimension on get more anchors and seeds.
 const MANY_DIMENSIONS: f64 = 3.5;
 
@@ -67,7 +69,7 @@ pub fn parts(cluster: &Cluster, facts: Facts) -> usize {
     let usual = if cluster.is_ensemble() { PARTS } else { SINGLE_RUN_PARTS };
     match (cluster.levels().first(), cluster.overcut) {
         (Some(&k), _) if keeps_parts(cluster) => k,
-        (Some(&k), Some(overcut)) => (k * overcut).min(PARTS).max(k),
+        (Some(&k), Some(overcut)) => (k * overcut).min(MOST_PARTS).max(k),
         // A part of under eight rows would say little about its neighbours.
         _ => usual.min(facts.rows / 8).max(1),
     }
@@ -138,7 +140,7 @@ pub fn fill(settings: &mut Cluster, facts: Facts) {
         let usual = match (settings.levels().is_empty(), method) {
             (true, Method::ThreeWay) => [2.min(rows), rows.isqrt().clamp(2, 64).min(rows)],
             (false, Method::ThreeWay) => [k, k],
-            _ if is_direct => [k, up_to(50)],
+            _ if is_direct => [k, up_to(MEMBER_CLUSTERS)],
             _ => [k.max(up_to(MEMBER_CLUSTERS) * 3 / 8), up_to(MEMBER_CLUSTERS)],
         };
         if kinds != [Kind::Ap] {

@@ -27,12 +27,12 @@ pub struct Weights {
 
 impl Weights {
     pub const USUAL: Self = Self {
-        agreed: 0.55,
+        agreed: 0.75,
         smaller: 1.6,
         larger: 0.7,
-        spread: 0.7,
+        spread: 0.85,
         valley: 1.05,
-        separation: 1.7,
+        separation: 1.25,
     };
 }
 
