@@ -53,7 +53,7 @@ venv/bin/python moons.py
 echo "ok: installed from a git URL"
 
 # The embeddings are given, so BERTopic needs no language model and no torch.
-venv/bin/pip install -q pandas plotly tqdm
+venv/bin/pip install -q hdbscan pandas plotly pyyaml tqdm
 venv/bin/pip install -q --no-deps bertopic
 venv/bin/python topics.py
 echo "ok: BERTopic's cluster model"

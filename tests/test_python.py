@@ -60,11 +60,12 @@ def test_it_works_in_a_pipeline():
 def test_it_equals_the_program_and_each_reads_the_others_model(tmp_path, columns, k):
     x = blobs([2500] * 4, columns=columns, spacing=5.0)[0].astype("f4")
     path = save(tmp_path / "data.h5", x)
-    theirs = cluster(path, ranks=2, k=k, seed=7, fit_rows=3000)
-    ours = SREC(k, fit_rows=3000, random_state=7, n_jobs=3).fit(x)
+    theirs = cluster(path, ranks=2, k=k, seed=7, fit_rows=3000, output__outlier_score=True)
+    ours = SREC(k, fit_rows=3000, outlier_scores=True, random_state=7, n_jobs=3).fit(x)
     assert np.array_equal(ours.labels_, theirs.labels)
     assert np.array_equal(ours.confidence_, theirs["confidence"])
     assert np.array_equal(ours.fringe_, theirs["region"])
+    assert np.array_equal(ours.outlier_scores_, theirs["outlier_score"])
     assert np.array_equal(ours.tree_, theirs["tree"])
 
     loaded = load(theirs.path)
@@ -73,12 +74,24 @@ def test_it_equals_the_program_and_each_reads_the_others_model(tmp_path, columns
     for row in range(0, len(x), 97):
         alone = loaded.assign(x[row : row + 1])
         assert (alone.labels, alone.confidence) == (ours.labels_[row], ours.confidence_[row])
+    scores = loaded.set_params(outlier_scores=True).assign(x[:9]).outlier_scores
+    assert np.array_equal(scores, ours.outlier_scores_[:9])
     ours.save(tmp_path / "ours.h5")
     saved = Result(tmp_path / "ours.h5", {}, "")
     assert np.array_equal(predict(saved, path).labels, ours.labels_)
     finer = Result(tmp_path / "finer.h5", {}, "")
     succeed("predict", saved.path, path, "-k9", "-o", finer.path)
     assert np.array_equal(finer.labels, ours.predict(x, n_clusters=9))
+
+
+def test_a_rare_group_that_the_sample_misses_is_found_as_by_the_program(tmp_path):
+    x, y = blobs([50_000] * 3)
+    x[-60:], y[-60:] = x[-60:] + 200, 3
+    model = SREC(4, fit_rows=1000, n_jobs=2).fit(x)
+    assert len(set(model.labels_[y == 3])) == 1 and model.labels_[-1] not in model.labels_[y < 3]
+    theirs = cluster(save(tmp_path / "data.h5", x), k=4, fit_rows=1000)
+    assert np.array_equal(model.labels_, theirs.labels)
+    assert np.array_equal(model.predict(x), theirs.labels)
 
 
 @pytest.mark.parametrize("name", ["narrow", "wide"])
@@ -130,6 +143,15 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_of_the_same_values_gives_the_same_result(on_counts, form):
     assert_same(quick().fit(FORMS[form](COUNTS)), on_counts)
+
+
+def test_very_sparse_rows_give_the_dense_result():
+    rng = np.random.default_rng(0)
+    x = np.zeros((len(Y), 600))
+    x[np.arange(len(Y))[:, None], 30 * Y[:, None] + rng.integers(40, size=(len(Y), 12))] = 2
+    model = quick(metric="cosine").fit(stored_twice(x))
+    assert adjusted_rand_score(Y, model.labels_) > 0.9
+    assert_same(model, quick(metric="cosine").fit(x))
 
 
 def test_truth_values_count_as_0_and_1(on_counts):

@@ -10,11 +10,11 @@ use numpy::{Element, IntoPyArray, PyArray1, PyArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use srec_mpi::{Options, Settings};
+use srec_mpi::{Clustering, Options, Settings};
 use std::path::PathBuf;
 use std::sync::Mutex;
 use table::Table;
-use watch::watched;
+use watch::{Show, watched};
 
 /// Config keys with their values in TOML, and the most threads to run on.
 #[derive(FromPyObject)]
@@ -41,22 +41,43 @@ impl Model {
     }
 }
 
-/// Hands `values` to NumPy with no copy. What a method does not give is empty, and is left out.
-fn put<T: Element>(columns: &Bound<PyDict>, name: &str, values: Vec<T>) -> PyResult<()> {
-    match values.is_empty() {
-        true => Ok(()),
-        false => columns.set_item(name, values.into_pyarray(columns.py())),
+/// The linkage matrix, and each leaf's cluster.
+type Tree<'py> = (Bound<'py, PyArray2<f64>>, Bound<'py, PyArray1<i32>>);
+
+/// Each row's values by name, handed to NumPy with no copy.
+type Answers<'py> = Bound<'py, PyDict>;
+
+fn answers(py: Python, found: Clustering) -> PyResult<Answers> {
+    /// What was not asked for, or the method does not give, is empty and is left out.
+    fn put<T: Element>(answers: &Answers, name: &str, values: Vec<T>) -> PyResult<()> {
+        match values.is_empty() {
+            true => Ok(()),
+            false => answers.set_item(name, values.into_pyarray(answers.py())),
+        }
     }
+    let flags = |values: Vec<u8>| Vec::from_iter(values.into_iter().map(|flag| flag != 0));
+    let answers = PyDict::new(py);
+    put(&answers, "labels", found.labels)?;
+    put(&answers, "confidence", found.confidence)?;
+    put(&answers, "fringe", flags(found.region))?;
+    put(&answers, "far", flags(found.far))?;
+    put(&answers, "outlier_scores", found.outlier_score)?;
+    Ok(answers)
 }
 
 #[pymethods]
 impl Model {
     #[staticmethod]
-    fn fit(py: Python, table: Table, request: Request, show: Option<Py<PyAny>>) -> PyResult<Self> {
+    fn fit<'py>(
+        py: Python<'py>,
+        table: Table,
+        request: Request,
+        show: Show,
+    ) -> PyResult<(Self, Answers<'py>)> {
         let settings = request.check()?;
-        table
-            .lend(|rows| watched(py, show.as_ref(), |watch| settings.fit_watched(rows, watch)))
-            .map(Self::new)
+        let (model, found) = table
+            .lend(|rows| watched(py, show, |watch| settings.fit_predict_watched(rows, watch)))?;
+        Ok((Self::new(model), answers(py, found)?))
     }
 
     fn predict<'py>(
@@ -64,18 +85,13 @@ impl Model {
         py: Python<'py>,
         table: Table,
         request: Request,
-        show: Option<Py<PyAny>>,
-    ) -> PyResult<Bound<'py, PyDict>> {
+        show: Show,
+    ) -> PyResult<Answers<'py>> {
         let model = request.check()?.apply_to(self.model.clone());
-        let found = table
-            .lend(|rows| watched(py, show.as_ref(), |watch| model.predict_watched(rows, watch)))?;
-        let flags = |values: Vec<u8>| Vec::from_iter(values.into_iter().map(|flag| flag != 0));
-        let columns = PyDict::new(py);
-        put(&columns, "labels", found.labels)?;
-        put(&columns, "confidence", found.confidence)?;
-        put(&columns, "fringe", flags(found.region))?;
-        put(&columns, "far", flags(found.far))?;
-        Ok(columns)
+        answers(
+            py,
+            table.lend(|rows| watched(py, show, |watch| model.predict_watched(rows, watch)))?,
+        )
     }
 
     fn at_level(&self, py: Python, k: isize) -> PyResult<Self> {
@@ -88,10 +104,7 @@ impl Model {
         py.detach(level).map(Self::new).map_err(raise)
     }
 
-    fn tree<'py>(
-        &self,
-        py: Python<'py>,
-    ) -> Option<(Bound<'py, PyArray2<f64>>, Bound<'py, PyArray1<i32>>)> {
+    fn tree<'py>(&self, py: Python<'py>) -> Option<Tree<'py>> {
         let tree = self.model.tree()?;
         Some((tree.linkage.into_pyarray(py), tree.leaf_labels.into_pyarray(py)))
     }

@@ -7,16 +7,18 @@ use std::ops::ControlFlow;
 
 pub type Watch<'a> = &'a mut dyn FnMut(Progress) -> ControlFlow<()>;
 
-/// `show` gets the phase, the steps done and all steps, whenever they change. An exception from it
-/// or from a signal handler, such as Ctrl-C's, stops `work` and is raised.
+/// A function that gets the phase, the steps done and all steps, whenever they change.
+pub type Show = Option<Py<PyAny>>;
+
+/// An exception from `show` or from a signal handler, such as Ctrl-C's, stops `work` and is raised.
 pub fn watched<T: Send>(
     py: Python,
-    show: Option<&Py<PyAny>>,
+    show: Show,
     work: impl FnOnce(Watch) -> srec_mpi::Result<T> + Send,
 ) -> PyResult<T> {
     let (mut shown, mut raised) = (Progress::default(), None);
     let mut look = |py: Python, now: Progress| {
-        if let Some(show) = show.filter(|_| std::mem::replace(&mut shown, now) != now) {
+        if let Some(show) = show.as_ref().filter(|_| std::mem::replace(&mut shown, now) != now) {
             show.call1(py, (now.phase, now.done, now.steps))?;
         }
         py.check_signals()

@@ -39,7 +39,7 @@ def annotate(
     copy : bool
         Whether to return an annotated copy, and leave `adata` as it is.
     **parameters
-        Passed to `SREC`.
+        Passed to `SREC`. `outlier_scores=True` adds `obs[key_added + "_outlier_scores"]`.
     """
     import pandas as pd
 
@@ -52,7 +52,7 @@ def annotate(
     adata = adata.to_memory(copy=True) if copy else adata
     names = [str(cluster) for cluster in range(model.n_clusters_)]
     adata.obs[key_added] = pd.Categorical.from_codes(model.labels_, names)
-    for name in ("confidence",):
+    for name in ("confidence", "outlier_scores"):
         if hasattr(model, f"{name}_"):
             adata.obs[f"{key_added}_{name}"] = getattr(model, f"{name}_")
         elif f"{key_added}_{name}" in adata.obs:

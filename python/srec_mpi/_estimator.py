@@ -29,6 +29,7 @@ KEYS = {
     "standardize": "preprocess.standardize",
     "pca": "preprocess.pca",
     "missing": "input.missing",
+    "outlier_scores": "output.outlier_score",
 }
 
 
@@ -56,6 +57,8 @@ class SREC(ClusterMixin, BaseEstimator):
         How many principal components to keep.
     missing : {"error", "skip", "impute"}
         What becomes of a row with a NaN. A skipped row gets the label -1.
+    outlier_scores : bool
+        Whether `fit` and `assign` also score each row. With up to three columns, that slows them.
     settings : dict, optional
         Any other config keys, as in `{"cluster.members": 10}`. They win over the parameters.
     random_state : int, RandomState or None
@@ -75,6 +78,8 @@ class SREC(ClusterMixin, BaseEstimator):
         Whether a row lies outside its cluster's core.
     far_ : ndarray of bool
         Whether a row lies far from all that was fitted.
+    outlier_scores_ : ndarray of float32
+        On request: higher for a row less like its neighbourhood.
     n_clusters_ : int
         The number of clusters.
     tree_ : ndarray of shape (leaves - 1, 4)
@@ -99,6 +104,7 @@ class SREC(ClusterMixin, BaseEstimator):
     confidence_: NDArray[np.float32]
     fringe_: NDArray[np.bool_]
     far_: NDArray[np.bool_]
+    outlier_scores_: NDArray[np.float32]
 
     def __init__(
         self,
@@ -111,6 +117,7 @@ class SREC(ClusterMixin, BaseEstimator):
         standardize: bool | None = None,
         pca: int | Literal["off"] | None = None,
         missing: str = "error",
+        outlier_scores: bool = False,
         settings: Mapping[str, Any] | None = None,
         random_state: int | np.random.RandomState | None = 0,
         n_jobs: int | None = None,
@@ -124,6 +131,7 @@ class SREC(ClusterMixin, BaseEstimator):
         self.standardize = standardize
         self.pca = pca
         self.missing = missing
+        self.outlier_scores = outlier_scores
         self.settings = settings
         self.random_state = random_state
         self.n_jobs = n_jobs
@@ -138,9 +146,7 @@ class SREC(ClusterMixin, BaseEstimator):
         return self._fit(table_of(X, SREC(), reset=True))
 
     def _fit(self, table: Table) -> Self:
-        asked, show = self._request(seed_of(self.random_state)), self._printer()
-        model = Model.fit(table, asked, show)
-        found = model.predict(table, asked, show)
+        model, found = Model.fit(table, self._request(seed_of(self.random_state)), self._printer())
         for message in model.warnings:
             warnings.warn(message, stacklevel=3)
         return self._adopt(model, found)
@@ -153,7 +159,7 @@ class SREC(ClusterMixin, BaseEstimator):
         return self.assign(X, n_clusters).labels
 
     def assign(self, X: Matrix, n_clusters: int | None = None) -> Bunch:
-        """Like `predict`, but gives `labels`, `confidence`, `fringe` and `far`.
+        """Like `predict`, but gives `labels`, `confidence`, `fringe`, `far` and `outlier_scores`.
 
         They are for `X` what the attributes of those names are for the fitted rows.
         """

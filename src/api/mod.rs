@@ -1,6 +1,7 @@
 //! The library: fit, predict, save and load, on rows in memory and on threads.
 
 mod clustering;
+mod learn;
 mod model;
 mod options;
 mod rows;
@@ -25,6 +26,5 @@ pub fn cluster<T: Copy + Into<f64> + Sync + 'static>(
     rows: impl Into<ArcArray2<T>>,
     options: &Options,
 ) -> Result<Clustering> {
-    let rows = rows.into();
-    options.check()?.fit(&rows)?.predict(&rows)
+    Ok(options.check()?.fit_predict(&rows.into())?.1)
 }

@@ -27,12 +27,20 @@ const UNWATCHED_VALUES: usize = 1 << 15;
 #[derive(Clone)]
 pub struct Model {
     fitted: Arc<model::Model>,
-    /// For calls with few rows, which take less time than building its search index.
-    kept: Arc<OnceLock<KeptLabeller>>,
+    /// For calls with few rows, which take less time than building its search index: one
+    /// without outlier scores, and one with.
+    kept: Arc<[OnceLock<KeptLabeller>; 2]>,
     /// A result of the program's `predict` has none.
     summary: Option<Arc<FitSummary>>,
-    missing: Missing,
-    threads: Option<usize>,
+    pub(super) labelling: Labelling,
+}
+
+/// How a model is run. None of it is stored.
+#[derive(Clone, Copy, Default)]
+pub struct Labelling {
+    pub missing: Missing,
+    pub threads: Option<usize>,
+    pub scores: bool,
 }
 
 self_cell::self_cell!(
@@ -56,11 +64,7 @@ pub struct Tree {
 impl Model {
     pub(super) fn new(fitted: model::Model, summary: Option<FitSummary>) -> Self {
         let (fitted, summary) = (Arc::new(fitted), summary.map(Arc::new));
-        Self { fitted, kept: Arc::default(), summary, missing: Missing::default(), threads: None }
-    }
-
-    pub(super) fn running(self, missing: Missing, threads: Option<usize>) -> Self {
-        Self { missing, threads, ..self }
+        Self { fitted, kept: Arc::default(), summary, labelling: Labelling::default() }
     }
 
     /// The number of clusters; the first, if a list was given.
@@ -90,12 +94,17 @@ impl Model {
 
     /// Sets the most threads that predictions run on. It starts as in the fit's options.
     pub fn set_threads(&mut self, count: usize) {
-        self.threads = Some(count.clamp(1, MAX_THREADS));
+        self.labelling.threads = Some(count.clamp(1, MAX_THREADS));
     }
 
     /// Sets what predictions do with a missing value. It starts as in the fit's options.
     pub fn set_missing(&mut self, missing: Missing) {
-        self.missing = missing;
+        self.labelling.missing = missing;
+    }
+
+    /// Sets whether predictions give outlier scores. It starts as in the fit's options.
+    pub fn set_outlier_score(&mut self, wanted: bool) {
+        self.labelling.scores = wanted;
     }
 
     /// Labels rows.
@@ -119,13 +128,14 @@ impl Model {
     }
 
     fn predict_with(&self, rows: &Rows, watch: Watch) -> Result<Clustering> {
-        let (source, fitted) = (rows.source(self.missing)?, &*self.fitted);
+        let Labelling { missing, threads, scores } = self.labelling;
+        let (source, fitted) = (rows.source(missing)?, &*self.fitted);
         check_columns(fitted, &source)?;
         let (rows, columns) = (source.rows(), source.columns());
-        let found = Mutex::new(Clustering::blank(&fitted.voters.levels, rows));
+        let found = Mutex::new(Clustering::blank(&fitted.voters.levels, rows, scores));
         let label = |comm: &Comm, labeller: &Labeller, clock: &Clock| {
             label_rows_with(labeller, comm, &source, fitted, clock, |batch, labelled| {
-                found.lock().expect("never poisoned").put(batch, labelled);
+                found.lock().expect("never poisoned").put(&fitted.voters.levels, batch, labelled);
                 Ok(())
             })
         };
@@ -135,19 +145,21 @@ impl Model {
                 clock.phase("label");
                 let new = || {
                     KeptLabeller::new(self.fitted.clone(), |own| {
-                        Labeller::new(comm, &own.voters, 0, false)
+                        Labeller::new(comm, &own.voters, 0, scores)
                     })
                 };
-                self.kept.get_or_init(new).with_dependent(|_, kept| label(comm, kept, &clock))
+                self.kept[usize::from(scores)]
+                    .get_or_init(new)
+                    .with_dependent(|_, kept| label(comm, kept, &clock))
             })?;
         } else {
-            let threads = rows.div_ceil(BLOCK_ROWS).min(self.threads.unwrap_or_else(usable_cores));
+            let threads = rows.div_ceil(BLOCK_ROWS).min(threads.unwrap_or_else(usable_cores));
             let anchors = fitted.voters.anchors.dim();
             run(threads, watch, |comm, mut clock| {
                 clock.phase("label");
                 let bytes = |ranks| Estimate::labelling_bytes((rows, columns), anchors, ranks);
                 on_affordable(comm, bytes, |comm| {
-                    label(comm, &Labeller::new(comm, &fitted.voters, rows, false), &clock)
+                    label(comm, &Labeller::new(comm, &fitted.voters, rows, scores), &clock)
                 })
             })?;
         }

@@ -79,6 +79,8 @@ impl Options {
         standardize(bool) = "preprocess.standardize";
         /// What becomes of a row with a NaN or an infinity.
         missing(Missing) = "input.missing";
+        /// Whether each labelled row also gets an outlier score.
+        outlier_score(bool) = "output.outlier_score";
     }
 
     /// The principal components to keep, or `None` to keep the columns. Sets `preprocess.pca`.

@@ -111,6 +111,10 @@ impl Source for InMemory<'_> {
         self.table.shape().1
     }
 
+    fn row_values(&self) -> usize {
+        Tile::row_values(self.table.entries_per_row(), self.columns())
+    }
+
     fn column_names(&self) -> Option<&[String]> {
         self.column_names
     }

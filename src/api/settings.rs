@@ -1,14 +1,13 @@
 //! Checked settings, and the fit.
 
-use super::model::Model;
+use super::clustering::Clustering;
+use super::learn::{Keep, learn};
+use super::model::{Labelling, Model};
 use super::rows::Rows;
-use super::run::{Watch, run};
-use crate::comm::{Comm, usable_cores};
+use super::run::Watch;
 use crate::config::Config;
 use crate::error::Result;
 use crate::fit::{Estimate, fit};
-use crate::memory::on_affordable;
-use crate::model::{label_rows, with_rare_groups};
 use crate::timing::Progress;
 use std::ops::ControlFlow;
 
@@ -20,13 +19,14 @@ pub struct Settings {
 }
 
 impl Settings {
-    /// Fits a model on a bounded random sample of the rows.
+    /// Fits a model on a bounded random sample of the rows, and looks through all of them for
+    /// rare groups.
     ///
     /// # Errors
-    /// [`Error::Input`](crate::Error::Input) for a NaN in the sample, fewer distinct rows than k,
+    /// [`Error::Input`](crate::Error::Input) for a NaN, fewer distinct rows than k,
     /// or a fit that the memory cannot hold.
     pub fn fit<'a>(&self, rows: impl Into<Rows<'a>>) -> Result<Model> {
-        self.fit_with(&rows.into(), None)
+        Ok(self.fit_with(&rows.into(), Keep::Nothing, None)?.0)
     }
 
     /// Like [`Self::fit`]. It calls `watch` on this thread, about twenty times a second.
@@ -38,35 +38,42 @@ impl Settings {
         rows: impl Into<Rows<'a>>,
         mut watch: impl FnMut(Progress) -> ControlFlow<()>,
     ) -> Result<Model> {
-        self.fit_with(&rows.into(), Some(&mut watch))
+        Ok(self.fit_with(&rows.into(), Keep::Nothing, Some(&mut watch))?.0)
     }
 
-    fn fit_with(&self, rows: &Rows, watch: Watch) -> Result<Model> {
+    /// Like [`Self::fit`], and gives the rows' labels with no further pass.
+    pub fn fit_predict<'a>(&self, rows: impl Into<Rows<'a>>) -> Result<(Model, Clustering)> {
+        self.fit_with(&rows.into(), Keep::labels(self.config.output.outlier_score), None)
+    }
+
+    /// [`Self::fit_predict`], watched as in [`Self::fit_watched`].
+    pub fn fit_predict_watched<'a>(
+        &self,
+        rows: impl Into<Rows<'a>>,
+        mut watch: impl FnMut(Progress) -> ControlFlow<()>,
+    ) -> Result<(Model, Clustering)> {
+        let keep = Keep::labels(self.config.output.outlier_score);
+        self.fit_with(&rows.into(), keep, Some(&mut watch))
+    }
+
+    fn fit_with(&self, rows: &Rows, keep: Keep, watch: Watch) -> Result<(Model, Clustering)> {
         let config = &self.config;
         let source = rows.source(config.input.missing)?;
-        let fitted = run(self.threads.unwrap_or_else(usable_cores), watch, |comm, mut clock| {
-            let estimate = Estimate::of(&source, config)?;
-            let work = |comm: &Comm| {
-                let (mut model, mut summary) = fit(comm, &source, config, &mut clock)?;
-                clock.phase("label");
-                let ((), groups) =
-                    with_rare_groups(comm, &source, &mut model, |model, lookout| {
-                        label_rows(comm, &source, model, false, &clock, |batch, labelled| {
-                            lookout(batch, labelled);
-                            Ok(())
-                        })
-                    })?;
-                summary.count_rare_groups(&groups);
-                Ok((model, summary))
-            };
-            on_affordable(comm, |ranks| estimate.bytes(ranks), work)
+        let job = (&source as _, Estimate::of(&source, config)?);
+        let (fitted, summary, found) = learn(job, (self.threads, keep), watch, |comm, clock| {
+            fit(comm, &source, config, clock)
         })?;
-        let (fitted, summary) = fitted.expect("the root takes part");
-        Ok(self.apply_to(Model::new(fitted, Some(summary))))
+        Ok((self.apply_to(Model::new(fitted, Some(summary))), found))
     }
 
-    /// Makes `model` predict on these threads, and treat missing values as these settings do.
-    pub fn apply_to(&self, model: Model) -> Model {
-        model.running(self.config.input.missing, self.threads)
+    /// Makes `model` follow these settings in its threads, missing values and outlier scores.
+    pub fn apply_to(&self, mut model: Model) -> Model {
+        let Config { input, output, .. } = &self.config;
+        model.labelling = Labelling {
+            missing: input.missing,
+            threads: self.threads,
+            scores: output.outlier_score,
+        };
+        model
     }
 }

@@ -2,6 +2,7 @@
 
 use crate::error::{Result, refuse};
 use crate::io::input::Tile;
+use crate::linalg::Sparse;
 use crate::matrix::matrix;
 use ndarray::{ArrayView2, Axis};
 use std::any::TypeId;
@@ -15,6 +16,11 @@ pub trait Table: Send + Sync {
 
     /// Joins `runs` of rows, which hold `count` in all.
     fn read(&self, runs: Runs, count: usize) -> Tile;
+
+    /// The mean number of entries in a row, if reads give [`Tile::Sparse`].
+    fn entries_per_row(&self) -> Option<usize> {
+        None
+    }
 }
 
 fn is_single<U: 'static>() -> bool {
@@ -56,7 +62,7 @@ impl<T: Copy + Sync, U: Into<f64> + 'static, F: Fn(T) -> U + Send + Sync> Table
     }
 }
 
-/// Compressed sparse rows. Only a tile at a time is made dense.
+/// Compressed sparse rows. Those with many entries are made dense, one tile at a time.
 pub struct Compressed<'a, I, T, F> {
     pub columns: usize,
     pub starts: &'a [I],
@@ -87,6 +93,26 @@ impl<I: Copy + TryInto<usize>, T: Copy, U: Into<f64>, F: Fn(T) -> U> Compressed<
         Ok(self)
     }
 
+    fn entries(&self, row: usize) -> impl Iterator<Item = (usize, f64)> {
+        let stored = place(self.starts[row])..place(self.starts[row + 1]);
+        let entries = self.indices[stored.clone()].iter().zip(&self.values[stored]);
+        entries.map(|(&column, &value)| (place(column), (self.convert)(value).into()))
+    }
+
+    fn gather(&self, runs: Runs, count: usize) -> Sparse<f64> {
+        let (mut starts, mut columns, mut values) = (vec![0], Vec::new(), Vec::new());
+        for row in runs.flatten() {
+            let mut own = Vec::from_iter(self.entries(row));
+            own.sort_by_key(|entry| entry.0);
+            for same in own.chunk_by(|one, next| one.0 == next.0) {
+                columns.push(same[0].0 as u32);
+                values.push(same.iter().map(|entry| entry.1).sum());
+            }
+            starts.push(values.len());
+        }
+        Sparse::new((count, self.columns), starts, columns, values)
+    }
+
     fn spread<V: Copy + AddAssign>(
         &self,
         runs: Runs,
@@ -95,10 +121,7 @@ impl<I: Copy + TryInto<usize>, T: Copy, U: Into<f64>, F: Fn(T) -> U> Compressed<
     ) -> Vec<V> {
         let mut dense = vec![narrow(0.0); count * self.columns];
         for (row, out) in runs.flatten().zip(dense.chunks_mut(self.columns)) {
-            let stored = place(self.starts[row])..place(self.starts[row + 1]);
-            for (&column, &value) in self.indices[stored.clone()].iter().zip(&self.values[stored]) {
-                out[place(column)] += narrow((self.convert)(value).into());
-            }
+            self.entries(row).for_each(|(column, value)| out[column] += narrow(value));
         }
         dense
     }
@@ -115,9 +138,14 @@ where
         (self.starts.len() - 1, self.columns)
     }
 
+    fn entries_per_row(&self) -> Option<usize> {
+        Tile::entries_per_row(self.values.len(), self.shape())
+    }
+
     fn read(&self, runs: Runs, count: usize) -> Tile {
         let width = self.columns;
         match is_single::<U>() {
+            _ if self.entries_per_row().is_some() => Tile::Sparse(self.gather(runs, count)),
             true => Tile::Single(matrix(self.spread(runs, count, |value| value as f32), width)),
             false => Tile::Double(matrix(self.spread(runs, count, |value| value), width)),
         }

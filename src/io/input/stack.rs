@@ -173,9 +173,7 @@ impl Input {
 
     /// The room to allow a row of a tile, in dense values.
     pub fn row_values(&self) -> usize {
-        // An entry takes the room of three values, and some rows have far more than the mean.
-        let of_sparse = |entries: usize| (4 * entries).max(self.columns().div_ceil(32));
-        let of = |part: &Part| part.matrix.entries_per_row().map_or(part.columns, of_sparse);
+        let of = |part: &Part| Tile::row_values(part.matrix.entries_per_row(), part.columns);
         self.parts.iter().map(|(_, part)| of(part)).max().unwrap_or(1)
     }
 

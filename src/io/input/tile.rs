@@ -5,6 +5,9 @@ use crate::matrix::RowSlices;
 use ndarray::Array2;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
+/// With more than one entry in this many values, dense rows are the quicker.
+const SPARSE_ONE_IN: usize = 16;
+
 /// Row-major values, in the narrowest float type that holds them exactly.
 #[derive(Clone)]
 pub enum Tile {
@@ -15,6 +18,17 @@ pub enum Tile {
 }
 
 impl Tile {
+    /// The mean number of entries in a row of a sparse matrix, if its tiles should be sparse too.
+    pub fn entries_per_row(entries: usize, (rows, columns): (usize, usize)) -> Option<usize> {
+        Some(entries.div_ceil(rows.max(1))).filter(|&mean| mean < columns / SPARSE_ONE_IN)
+    }
+
+    /// The room to allow a row, in dense values.
+    pub fn row_values(entries_per_row: Option<usize>, columns: usize) -> usize {
+        // An entry takes the room of three values, and some rows have far more than the mean.
+        entries_per_row.map_or(columns, |entries| (4 * entries).max(columns.div_ceil(32)))
+    }
+
     pub fn rows(&self) -> usize {
         match self {
             Self::Single(values) => values.nrows(),

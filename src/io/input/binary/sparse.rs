@@ -21,8 +21,6 @@ use std::rc::Rc;
 const ENTRIES_PER_READ: usize = 1 << 18;
 /// Entries that are sorted by row in memory at once, and that wait to be written before that.
 const ENTRIES_PER_BAND: usize = 1 << 21;
-/// With more than one entry in this many values, dense rows are the quicker.
-const SPARSE_ONE_IN: usize = 16;
 
 struct Vector(Field, Number);
 
@@ -230,7 +228,6 @@ impl Matrix for Rows {
     }
 
     fn entries_per_row(&self) -> Option<usize> {
-        let mean = self.sparse.values.len().div_ceil(self.sparse.shape[0].max(1));
-        (mean < self.columns / SPARSE_ONE_IN).then_some(mean)
+        Tile::entries_per_row(self.sparse.values.len(), (self.sparse.shape[0], self.columns))
     }
 }
