@@ -30,6 +30,7 @@ from inputs import SHAPES, Inputs
 from sklearn import metrics
 from sklearn.cluster import KMeans
 from sklearn.decomposition import TruncatedSVD
+from sklearn.feature_extraction.text import TfidfTransformer
 
 Settings = dict[str, object]
 Run = dict[str, Any]
@@ -122,8 +123,8 @@ def ratios(inputs: Inputs, seeds: int) -> None:
 
 
 def topics(inputs: Inputs, rows: int, columns: int) -> tuple[Path, sp.csr_matrix, np.ndarray]:
-    """Ten topics, whose rows have 50 words each, in an .h5ad. Words follow Zipf's law, and a
-    third of a row's are its topic's own."""
+    """Ten topics, whose rows have 50 words each, as TF-IDF in an .h5ad. Words follow Zipf's law,
+    and a third of a row's are its topic's own."""
     rng = np.random.default_rng(0)
     y = rng.integers(10, size=rows)
     ranks = (columns ** rng.random((rows, 50), "f4")).astype("i4")
@@ -132,7 +133,7 @@ def topics(inputs: Inputs, rows: int, columns: int) -> tuple[Path, sp.csr_matrix
     entries = (np.ones(len(words), "f4"), words, np.arange(rows + 1) * 50)
     x = sp.csr_matrix(entries, (rows, columns))
     x.sum_duplicates()
-    x.data = np.log1p(x.data)
+    x = TfidfTransformer(sublinear_tf=True).fit_transform(x)
     path = inputs.scratch / f"topics-{rows}.h5ad"
     with h5py.File(path, "w") as file:
         file["X/data"], file["X/indices"], file["X/indptr"] = x.data, x.indices, x.indptr

@@ -9,15 +9,16 @@ prefix=${SREC_CONDA_PREFIX:-$PWD/target/conda/env}
     c-compiler pkg-config clang libclang 'openmpi=5' 'hdf5=2' openblas python pip
 
 export CARGO_TARGET_DIR=$PWD/target/conda
-# These make the build, and later the program, take the environment's libraries over the system's.
+# These make the build take the environment's libraries over the system's.
 export HDF5_DIR=$prefix LIBCLANG_PATH=$prefix/lib PKG_CONFIG_PATH=$prefix/lib/pkgconfig
-export RUSTFLAGS="-C link-arg=-Wl,-rpath,$prefix/lib"
 inside() { micromamba run -p "$prefix" "$@"; }
 
 if [ "${1:-}" = --check ]; then
-    inside cargo check --locked
+    inside cargo check --release --locked
     exit
 fi
+# The program must find them at run time too.
+export RUSTFLAGS="-C link-arg=-Wl,-rpath,$prefix/lib"
 inside cargo build --release --locked
 inside cargo test --release --locked
 inside python -m pip install -q -r tests/requirements.txt

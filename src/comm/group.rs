@@ -8,6 +8,7 @@ use super::shares::share;
 use super::threads::{Seat, Stop};
 use super::transport::{Number, Ordered, Reduction, Transport};
 use crate::error::{Error, Result};
+use crate::linalg::Team;
 use bytemuck::Pod;
 use serde::{Serialize, de::DeserializeOwned};
 use std::cell::Cell;
@@ -327,5 +328,19 @@ impl Comm {
                 result.err().expect("this rank failed")
             })),
         }
+    }
+}
+
+impl Team for Comm {
+    fn size(&self) -> usize {
+        self.size
+    }
+
+    fn part(&self, total: usize, rank: Option<usize>) -> Range<usize> {
+        share(total, rank.unwrap_or(self.rank), self.size)
+    }
+
+    fn join<T: Pod>(&self, own: &[T]) -> Vec<T> {
+        self.all_gather(own)
     }
 }

@@ -2,7 +2,9 @@
 
 use super::bipartite::Bipartite;
 use crate::comm::Comm;
-use crate::linalg::{Eigenpairs, Sparse, largest_eigenpairs, largest_sparse_eigenpairs};
+use crate::linalg::{
+    Eigenpairs, Sparse, largest_eigenpairs, largest_sparse_eigenpairs, largest_team,
+};
 use crate::numbering::renumber;
 use crate::rng::Seed;
 use ndarray::{Array1, Array2};
@@ -22,14 +24,35 @@ pub struct Spectrum {
 }
 
 impl Spectrum {
-    /// Collective. Up to `count` pairs, solved on the root. With that many components the
-    /// vectors would be arbitrary, so there are none.
+    /// Collective. Up to `count` pairs. With that many components the vectors would be arbitrary,
+    /// so there are none.
     pub fn of(comm: &Comm, graph: &Bipartite, count: usize, tolerance: f64, seed: Seed) -> Self {
-        let affinity = graph.affinity(comm);
-        comm.on_root(|| Self::solve(&affinity.expect("the root has E"), count, tolerance, seed))
+        let problem = graph.affinity(comm).map(|affinity| Problem::new(affinity, count));
+        let problem = || problem.as_ref().expect("the root has E");
+        let solve = |team: &Comm| {
+            let matrix = team.on_root(|| problem().normalized());
+            Ok(matrix
+                .map(|matrix| largest_sparse_eigenpairs(team, &matrix, count, tolerance, seed)))
+        };
+        let pairs = comm.on_first(largest_team(count), solve).expect("no rank fails").flatten();
+        comm.on_root(|| problem().spectrum(pairs))
     }
+}
 
-    fn solve(affinity: &Sparse<f64>, count: usize, tolerance: f64, seed: Seed) -> Self {
+/// E v = (1 − λ) D v on the columns that are used.
+struct Problem {
+    affinity: Sparse<f64>,
+    used: Vec<usize>,
+    /// How many pairs to find.
+    count: usize,
+    /// These are [`Spectrum`]'s.
+    degree: Vec<f64>,
+    component: Vec<u32>,
+    components: usize,
+}
+
+impl Problem {
+    fn new(affinity: Sparse<f64>, count: usize) -> Self {
         let columns = affinity.rows();
         let degree =
             Vec::<f64>::from_iter(affinity.outer_iterator().map(|row| row.data().iter().sum()));
@@ -45,46 +68,58 @@ impl Spectrum {
         }
 
         let count = if components >= count { 0 } else { count.min(used.len()) };
-        let (mut values, mut vectors) = (Vec::new(), Array2::zeros((columns, count)));
-        if count > 0 {
-            let ends = affinity.proper_indptr();
-            let compact = Sparse::new(
-                (used.len(), used.len()),
-                [0].into_iter().chain(used.iter().map(|&column| ends[column + 1])).collect(),
-                affinity.indices().iter().map(|&column| place[column as usize]).collect(),
-                affinity.data().to_vec(),
-            );
-            let degree = used.iter().map(|&column| degree[column]).collect();
-            let pairs = largest_pairs(&compact, degree, count, tolerance, seed);
-            values = pairs.values.iter().map(|value| (1.0 - value).clamp(0.0, 1.0)).collect();
-            for (&column, vector) in used.iter().zip(pairs.vectors.rows()) {
-                vectors.row_mut(column).zip_mut_with(&vector, |out, &value| *out = value as f32);
-            }
-        }
-        Self { values, vectors, degree, component, components }
+        let (ends, mut indices, data) = affinity.into_raw_storage();
+        indices.iter_mut().for_each(|column| *column = place[*column as usize]);
+        let ends = [0].into_iter().chain(used.iter().map(|&column| ends[column + 1])).collect();
+        let affinity = Sparse::new((used.len(), used.len()), ends, indices, data);
+        Self { affinity, used, count, degree, component, components }
     }
-}
 
-/// The largest pairs of E v = (1 − λ) D v.
-fn largest_pairs(
-    affinity: &Sparse<f64>,
-    degree: Array1<f64>,
-    count: usize,
-    tolerance: f64,
-    seed: Seed,
-) -> Eigenpairs {
-    let size = affinity.rows();
-    // An ensemble's graph is small and far from sparse; an anchor graph is the reverse.
-    let crowded = size <= 1500 && affinity.nnz() > size * size / 12;
-    if crowded || size <= 128.max(3 * count) {
-        return largest_eigenpairs(affinity.to_dense(), Array2::from_diag(&degree), count);
+    fn used_degrees(&self) -> Array1<f64> {
+        self.used.iter().map(|&column| self.degree[column]).collect()
     }
-    let scale = degree.mapv(|degree| degree.sqrt().recip());
-    let mut normalized = affinity.map(|_| 0.0_f32);
-    let entries =
-        affinity.iter().map(|(value, (i, j))| value * scale[i as usize] * scale[j as usize]);
-    normalized.data_mut().iter_mut().zip(entries).for_each(|(out, value)| *out = value as f32);
-    let mut pairs = largest_sparse_eigenpairs(&normalized, count, tolerance, seed);
-    pairs.vectors *= &scale.insert_axis(ndarray::Axis(1));
-    pairs
+
+    /// D^−½ E D^−½, if the sparse solver is the one to use.
+    fn normalized(&self) -> Option<Sparse<f32>> {
+        let (affinity, size) = (&self.affinity, self.used.len());
+        // An ensemble's graph is small and far from sparse; an anchor graph is the reverse.
+        let crowded = size <= 1500 && affinity.nnz() > size * size / 12;
+        if self.count == 0 || crowded || size <= 128.max(3 * self.count) {
+            return None;
+        }
+        let scale = self.used_degrees().mapv(|degree| degree.sqrt().recip());
+        let mut normalized = affinity.map(|_| 0.0_f32);
+        let entries =
+            affinity.iter().map(|(value, (i, j))| value * scale[i as usize] * scale[j as usize]);
+        normalized.data_mut().iter_mut().zip(entries).for_each(|(out, value)| *out = value as f32);
+        Some(normalized)
+    }
+
+    /// From the pairs of [`Self::normalized`], or else by the dense solver.
+    fn spectrum(&self, normalized: Option<Eigenpairs>) -> Spectrum {
+        let degree = self.used_degrees();
+        let pairs = match normalized {
+            Some(Eigenpairs { values, vectors }) => {
+                let scale = degree.mapv(|degree| degree.sqrt().recip());
+                Eigenpairs { values, vectors: vectors * scale.insert_axis(ndarray::Axis(1)) }
+            }
+            None if self.count == 0 => {
+                Eigenpairs { values: Vec::new(), vectors: Array2::zeros((0, 0)) }
+            }
+            None => {
+                largest_eigenpairs(self.affinity.to_dense(), Array2::from_diag(&degree), self.count)
+            }
+        };
+        let mut vectors = Array2::zeros((self.degree.len(), self.count));
+        for (&column, vector) in self.used.iter().zip(pairs.vectors.rows()) {
+            vectors.row_mut(column).zip_mut_with(&vector, |out, &value| *out = value as f32);
+        }
+        Spectrum {
+            values: pairs.values.iter().map(|value| (1.0 - value).clamp(0.0, 1.0)).collect(),
+            vectors,
+            degree: self.degree.clone(),
+            component: self.component.clone(),
+            components: self.components,
+        }
+    }
 }

@@ -53,7 +53,7 @@ impl Cut {
         let (points, weights) = self.points(comm, graph, spectrum, &sample(self.sample_size()));
         let problem =
             Problem { points: &points, weights: Some(&weights), k: self.k, effort: self.effort };
-        self.assign(graph, spectrum, problem.solve(comm, seed))
+        self.assign(comm, graph, spectrum, problem.solve(comm, seed))
     }
 
     /// Collective. The points for k-means and their weights: the sampled rows, after evenly spaced
@@ -101,7 +101,14 @@ impl Cut {
         set_apart(&self.embed(graph, spectrum, rows), |at| component(graph, spectrum, rows[at]))
     }
 
-    fn assign(&self, graph: &Bipartite, spectrum: &Spectrum, mut centres: Array2<f32>) -> Vec<u32> {
+    /// Collective.
+    fn assign(
+        &self,
+        comm: &Comm,
+        graph: &Bipartite,
+        spectrum: &Spectrum,
+        mut centres: Array2<f32>,
+    ) -> Vec<u32> {
         // A loose cluster's centre is short, and would draw in every row that fits nowhere well.
         self.finish(&mut centres.slice_mut(s![.., 1..]));
 
@@ -109,8 +116,8 @@ impl Cut {
         let of_columns = |columns| {
             Search::Exhaustive.nearest(&self.place_columns(spectrum, columns), &centres, 1).index
         };
-        let nearest: Vec<u32> =
-            Vec::from_iter(0..graph.columns).chunks(2048).flat_map(of_columns).collect();
+        let own = Vec::from_iter(comm.share(graph.columns));
+        let nearest = comm.all_gather(&Vec::from_iter(own.chunks(2048).flat_map(of_columns)));
         let label_of = |column: &u32| nearest[*column as usize];
         let mut labels: Vec<u32> = graph.column.each().map(|row| label_of(&row[0])).collect();
         let disputed =

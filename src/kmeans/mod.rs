@@ -15,6 +15,8 @@ use ndarray::{Array2, ArrayRef2};
 
 /// Offsets from a centre are rounded to this many steps of the cluster's radius.
 const STEPS: f32 = (1 << 21) as f32;
+/// A single start is shared by a rank for every this many points. With fewer, messages cost more than they save.
+const POINTS_PER_RANK: usize = 512;
 
 /// This rank's part of the points to cluster.
 pub struct Points<'a> {
@@ -70,14 +72,24 @@ impl Problem<'_> {
     /// There are fewer than `k` centres if fewer points differ.
     pub fn solve(self, comm: &Comm, seed: Seed) -> Array2<f32> {
         let Self { points: rows, weights, k, effort } = self;
-        let runs = comm.each_once(effort.restarts, |start| {
-            let points = Points::new(&Search::Exhaustive, rows, weights);
-            let centres = points.refine(
-                &Comm::solo(),
-                plus_plus(rows, weights, k, seed.index(start)),
+        let run = |comm: &Comm, start: usize| {
+            let own = comm.share(rows.nrows());
+            let (own_rows, own_weights) = (rows.part(own.clone()), weights.map(|all| &all[own]));
+            let centres = plus_plus(comm, rows, weights, k, seed.index(start));
+            Points::new(&Search::Exhaustive, &own_rows, own_weights).refine(
+                comm,
+                centres,
                 effort.iterations,
-            );
-            (if effort.restarts > 1 { points.error(&centres) } else { 0.0 }, centres)
+            )
+        };
+        if effort.restarts == 1 {
+            let ranks = rows.nrows().div_ceil(POINTS_PER_RANK).max(1);
+            let centres = comm.on_first(ranks, |few| Ok(run(few, 0))).expect("no rank fails");
+            return comm.on_root(|| centres.expect("the root took part"));
+        }
+        let runs = comm.each_once(effort.restarts, |start| {
+            let centres = run(&Comm::solo(), start);
+            (Points::new(&Search::Exhaustive, rows, weights).error(&centres), centres)
         });
         runs.into_iter().min_by(|a, b| a.0.total_cmp(&b.0)).expect("at least one start").1
     }
@@ -181,6 +193,6 @@ mod tests {
     #[test]
     fn equal_points_give_fewer_centres() {
         let rows = Array2::from_shape_fn((50, 2), |(row, _)| (row % 2) as f32);
-        assert_eq!(plus_plus(&rows, None, 5, Seed(0)).nrows(), 2);
+        assert_eq!(plus_plus(&Comm::solo(), &rows, None, 5, Seed(0)).nrows(), 2);
     }
 }
