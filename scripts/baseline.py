@@ -139,11 +139,12 @@ def leiden(x: Array) -> Array:
 
     x = PCA(50, random_state=0).fit_transform(x) if x.shape[1] > 64 else x - x.mean(0)
     rows, columns = x.shape
-    index = faiss.IndexFlatL2(columns)
+    index: faiss.Index = faiss.IndexFlatL2(columns)
     if rows > 25_000:
-        index = faiss.IndexIVFFlat(index, columns, int(rows**0.5))
-        index.train(x)
-        index.nprobe = 12
+        lists = faiss.IndexIVFFlat(index, columns, int(rows**0.5))
+        lists.train(x)
+        lists.nprobe = 12
+        index = lists
     index.add(x)
     squared, nearest = index.search(x, 15)
     distance = np.sqrt(squared[:, 1:].clip(0))
