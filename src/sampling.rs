@@ -22,14 +22,49 @@ pub struct Sample<T> {
     pub origin: Spread<usize>,
 }
 
+impl<T: Pod> Sample<T> {
+    /// Collective. The rows for whose number in the input `keep` is true.
+    pub fn filter(&self, comm: &Comm, keep: impl Fn(usize) -> bool) -> Self {
+        let keep = |at: usize| keep(self.origin.local[[at, 0]]);
+        Self { rows: self.rows.filter(comm, keep), origin: self.origin.filter(comm, keep) }
+    }
+
+    /// Collective. These rows followed by `other`'s.
+    pub fn chain(&self, comm: &Comm, other: &Self) -> Self {
+        Self {
+            rows: self.rows.chain(comm, &other.rows),
+            origin: self.origin.chain(comm, &other.origin),
+        }
+    }
+}
+
 pub struct Sampler<'a> {
     source: &'a dyn Source,
-    order: Permutation,
+    order: Order,
+}
+
+enum Order {
+    /// Of all the source's rows.
+    Shuffled(Permutation),
+    Listed(Vec<usize>),
 }
 
 impl<'a> Sampler<'a> {
     pub fn new(source: &'a dyn Source, seed: Seed) -> Self {
-        Self { source, order: Permutation::new(source.rows(), seed) }
+        Self { source, order: Order::Shuffled(Permutation::new(source.rows(), seed)) }
+    }
+
+    /// Draws only these rows, in this order.
+    pub fn listed(source: &'a dyn Source, rows: Vec<usize>) -> Self {
+        Self { source, order: Order::Listed(rows) }
+    }
+
+    /// How many rows it can draw.
+    pub fn rows(&self) -> usize {
+        match &self.order {
+            Order::Shuffled(_) => self.source.rows(),
+            Order::Listed(rows) => rows.len(),
+        }
     }
 
     /// Collective. The usable rows among the order's first `count`. Each rank reads within its
@@ -42,7 +77,7 @@ impl<'a> Sampler<'a> {
         width: usize,
         convert: impl Fn(&Tile, &[usize]) -> Result<(Array2<T>, Vec<usize>)>,
     ) -> Result<Sample<T>> {
-        let count = count.min(self.source.rows());
+        let count = count.min(self.rows());
         let (wanted, positions): (Vec<_>, Vec<_>) = self.own_rows(comm, count).into_iter().unzip();
         let own = comm.share(count);
         let (mut values, mut origin) = (zeroed_vec(own.len() * width), vec![None; own.len()]);
@@ -86,11 +121,16 @@ impl<'a> Sampler<'a> {
     /// position in the order.
     fn own_rows(&self, comm: &Comm, count: usize) -> Vec<(usize, usize)> {
         let own = comm.share(self.source.rows());
-        if count >= own.len() {
-            let placed = own.map(|row| (row, self.order.position_of(row)));
+        if let Order::Shuffled(order) = &self.order
+            && count >= own.len()
+        {
+            let placed = own.map(|row| (row, order.position_of(row)));
             return placed.filter(|&(_, position)| position < count).collect();
         }
-        let placed = (0..count).map(|position| (self.order.item_at(position), position));
+        let placed = (0..count).map(|position| match &self.order {
+            Order::Shuffled(order) => (order.item_at(position), position),
+            Order::Listed(rows) => (rows[position], position),
+        });
         let mut placed: Vec<_> = placed.filter(|(row, _)| own.contains(row)).collect();
         placed.sort_unstable_by_key(|&(row, _)| row);
         placed

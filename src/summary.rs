@@ -1,5 +1,9 @@
 //! What a run reports: on stdout, and as JSON in the result's `summary` attribute.
 
+mod guided;
+
+pub use guided::{Drift, Guidance, Merge, PairCount, Update};
+
 use crate::member::MemberReport;
 use crate::metrics::Scores;
 use crate::model::RareGroup;
@@ -22,6 +26,8 @@ pub struct Summary {
     pub columns: usize,
     pub column_names: Option<Vec<String>>,
     pub skipped_rows: usize,
+    /// The earlier cluster that `input.within` names.
+    pub within: Option<i64>,
     /// Rows that lie far from all that was fitted. A fit of format version 1 did not count them.
     pub far_rows: Option<usize>,
     pub rare_groups: Vec<RareGroup>,
@@ -83,6 +89,10 @@ pub struct FitSummary {
     /// From affinity propagation: each cluster's exemplar, and the preference used.
     pub exemplar_rows: Vec<usize>,
     pub preference: Option<f64>,
+    /// With `input.within`: the rows of the earlier cluster.
+    pub within_rows: Option<usize>,
+    pub guidance: Option<Guidance>,
+    pub update: Option<Update>,
 }
 
 impl Summary {
@@ -180,7 +190,9 @@ impl fmt::Display for Summary {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         writeln!(out, "input     {} rows x {} columns", self.rows, self.columns)?;
         if self.skipped_rows > 0 {
-            writeln!(out, "skipped   {} rows with missing values, labelled -1", self.skipped_rows)?;
+            let outside = self.within.map(|cluster| format!("outside cluster {cluster} or "));
+            let (rows, outside) = (self.skipped_rows, outside.unwrap_or_default());
+            writeln!(out, "skipped   {rows} rows {outside}with missing values, labelled -1")?;
         }
         if let Some(far) = self.far_rows {
             writeln!(out, "far       {far} rows lie far from all that was fitted")?;
@@ -207,15 +219,20 @@ impl fmt::Display for Summary {
                 writeln!(out, "outliers  {} lone rows were left out of the fit", fit.stray_rows)?;
             }
             fit.choice_of_k().iter().try_for_each(|choice| writeln!(out, "k         {choice}"))?;
+            fit.guidance.iter().try_for_each(|guidance| write!(out, "{guidance}"))?;
+            fit.update.iter().try_for_each(|update| write!(out, "{update}"))?;
         }
         for level in
             if self.levels.is_empty() { std::slice::from_ref(&self.first) } else { &self.levels }
         {
-            let (least, most) =
-                (level.sizes.iter().min().unwrap_or(&0), level.sizes.iter().max().unwrap_or(&0));
+            // An update leaves out the numbers of clusters that have merged.
+            let update = self.fit.as_ref().and_then(|fit| fit.update.as_ref());
+            let is_used = |at: u32| update.is_none_or(|update| update.clusters.contains(&at));
+            let sizes = || (0..).zip(&level.sizes).filter(|at| is_used(at.0)).map(|at| *at.1);
+            let (least, most) = (sizes().min().unwrap_or(0), sizes().max().unwrap_or(0));
             let fringe =
                 level.fringe_rows.map(|rows| format!("; {rows} in a fringe")).unwrap_or_default();
-            writeln!(out, "clusters  {}, of {least} to {most} rows{fringe}", level.k)?;
+            writeln!(out, "clusters  {}, of {least} to {most} rows{fringe}", sizes().count())?;
             level.scores.iter().try_for_each(|scores| writeln!(out, "scores    {scores}"))?;
         }
         self.notes.iter().try_for_each(|note| writeln!(out, "note      {note}"))?;

@@ -50,6 +50,16 @@ enum Command {
         #[command(flatten)]
         options: Options,
     },
+    /// Learn from new rows and label them, keeping an earlier result's cluster numbers
+    Update {
+        /// The result that holds the model; it stays as it is
+        result: PathBuf,
+        /// The new rows
+        #[arg(required = true, value_name = "DATA")]
+        files: Vec<PathBuf>,
+        #[command(flatten)]
+        options: Options,
+    },
     /// Validate a job without running it, and show its settings and memory
     Check {
         #[command(flatten)]
@@ -94,7 +104,7 @@ struct Job {
 
 #[derive(Args)]
 struct Options {
-    /// Where the result goes [default: result.h5, or predicted.h5 if that is the model]
+    /// Where the result goes [default: result.h5, or predicted.h5 or updated.h5 if that is the model]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// Set a config key, as in --set cluster.preset=paper
@@ -157,26 +167,13 @@ impl Arguments {
                 self.job.options.show(comm, |comm, clock| job::run(comm, &config, clock))
             }
             Some(Command::Predict { result, files, k, options }) => {
-                let applies = |key: &str| {
-                    ["input.", "output.path", "output.report", "output.outlier_score"]
-                        .iter()
-                        .any(|start| key.starts_with(start))
-                };
-                if let Some(key) = options.set.iter().find(|key| !applies(key)) {
-                    refuse!(
-                        "--set {key} has no effect on a fitted model; predict takes only input.*, output.path, output.report and output.outlier_score"
-                    );
-                }
-                let levels = (!k.is_empty()).then(|| format!("cluster.k={k:?}"));
-                let mut config = comm.agree(options.config(&files, Vec::from_iter(levels)))?;
-                let is_named = options.output.is_some()
-                    || options.set.iter().any(|key| key.starts_with("output.path"));
-                let is_model =
-                    || config.output.path.canonicalize().ok() == result.canonicalize().ok();
-                if !is_named && comm.on_root(is_model) {
-                    config.output.path = "predicted.h5".into();
-                }
+                let levels = Vec::from_iter((!k.is_empty()).then(|| format!("cluster.k={k:?}")));
+                let config = options.for_model(comm, &result, &files, levels, "predicted.h5")?;
                 options.show(comm, |comm, clock| job::predict(comm, &result, &config, clock))
+            }
+            Some(Command::Update { result, files, options }) => {
+                let config = options.for_model(comm, &result, &files, Vec::new(), "updated.h5")?;
+                options.show(comm, |comm, clock| job::update(comm, &result, &config, clock))
             }
             Some(Command::Check { job, ranks }) => {
                 let threads = job.options.threads.count(comm)?;
@@ -240,6 +237,42 @@ impl Options {
             self.output.as_deref().map(text).transpose()?.map(|path| format!("output.path={path}")),
         );
         Config::from_table(table, &overrides)
+    }
+
+    /// Collective. The config of a command that reads the model in `result`. Its output is `spare`
+    /// where the default would replace that.
+    fn for_model(
+        &self,
+        comm: &Comm,
+        result: &Path,
+        files: &[PathBuf],
+        overrides: Vec<String>,
+        spare: &str,
+    ) -> Result<Config> {
+        let applies = |key: &str| {
+            ["input.", "output.path", "output.report", "output.outlier_score"]
+                .iter()
+                .any(|start| key.starts_with(start))
+        };
+        if let Some(key) = self.set.iter().find(|key| !applies(key)) {
+            refuse!(
+                "--set {key} has no effect on a fitted model; predict and update take only input.*, output.path, output.report and output.outlier_score"
+            );
+        }
+        let mut config = comm.agree(self.config(files, overrides))?;
+        let input = &config.input;
+        if input.known.is_some() || input.must_link.is_some() || input.cannot_link.is_some() {
+            refuse!(
+                "known classes and pairs guide only a fit; remove them, or fit again with them"
+            );
+        }
+        let is_named =
+            self.output.is_some() || self.set.iter().any(|key| key.starts_with("output.path"));
+        let is_model = || config.output.path.canonicalize().ok() == result.canonicalize().ok();
+        if !is_named && comm.on_root(is_model) {
+            config.output.path = spare.into();
+        }
+        Ok(config)
     }
 
     /// Collective. Runs `job` with progress, and prints its summary.

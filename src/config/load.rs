@@ -131,6 +131,9 @@ impl Config {
             ("cluster.anchor_selection", cluster.anchor_selection.is_some(), spectral),
             ("cluster.kernel", cluster.kernel.is_some(), spectral),
             ("cluster.overcut", cluster.overcut.is_some(), cut),
+            ("input.known", self.input.known.is_some(), cut),
+            ("input.must_link", self.input.must_link.is_some(), cut),
+            ("input.cannot_link", self.input.cannot_link.is_some(), cut),
             ("output.embedding", self.output.embedding, cut),
             ("cluster.damping", cluster.damping.is_some(), affinity),
             ("cluster.preference", cluster.preference.is_some(), affinity),
@@ -169,7 +172,8 @@ pub fn read_table(path: &Path) -> Result<Table> {
     if table.get("output").and_then(|output| output.get("path")).is_none() {
         set(&mut table, "output.path", Output::default().path.display().to_string().into())?;
     }
-    for (section, key) in [("input", "path"), ("output", "path"), ("output", "report")] {
+    let inputs = ["path", "must_link", "cannot_link", "within"].map(|key| ("input", key));
+    for (section, key) in inputs.into_iter().chain([("output", "path"), ("output", "report")]) {
         let values = match table.get_mut(section).and_then(|section| section.get_mut(key)) {
             Some(Value::Array(values)) => values,
             Some(value) => std::slice::from_mut(value),

@@ -5,5 +5,5 @@ mod tables;
 
 pub use load::{MAX_CLUSTERS, read_table, set};
 pub use tables::{
-    Cluster, Config, Kind, Method, Output, Pca, Preset, SampleSize, Span, Standardize,
+    Cluster, Clusters, Config, Kind, Method, Output, Pca, Preset, SampleSize, Span, Standardize,
 };

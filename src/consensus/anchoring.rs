@@ -54,4 +54,10 @@ impl Anchoring {
             assembly.map(|assembly| assembly.ensemble.ballots(comm, &of_row.index, seed.len()));
         Self { points, rows, seed, label, of_seed, ballots, of_row }
     }
+
+    /// How many labels some seed has. A tree that keeps them whole has them as this level.
+    pub fn labels_on_seeds(&self) -> usize {
+        let labels = self.of_seed.iter().flatten().map(|&anchor| self.label[anchor as usize]);
+        rustc_hash::FxHashSet::from_iter(labels).len()
+    }
 }

@@ -1,24 +1,25 @@
 //! The three routes from members to the voters that stand for a fit's clusters, each with its part
 //! of the summary. Everything here is collective.
 
+use super::guide::Placed;
 use super::members::Members;
 use super::plan::Plan;
 use super::preset::least_rows;
 use crate::config::{MAX_CLUSTERS, Output, Preset};
-use crate::consensus::{Anchoring, Assembly};
+use crate::consensus::{Anchoring, Assembly, Consensus};
 use crate::data::Data;
 use crate::error::Result;
 use crate::io::input::Cells;
 use crate::kmeans::{Effort, means};
 use crate::matrix::RowSlices;
 use crate::member::{Clusterer, kmeans, propagate};
-use crate::model::{Room, Voters};
+use crate::model::{Classes, Room, Voters};
 use crate::numbering::{count_clusters, number_by_size};
 use crate::rng::Seed;
 use crate::summary::FitSummary;
 use crate::survey::Survey;
 use crate::timing::Clock;
-use crate::tree::{Grown, TreeSettings, grow};
+use crate::tree::{Grown, TreeSettings, by_classes, grow};
 use ndarray::Array2;
 
 /// Cuts the consensus into parts, and grows the tree that every level comes from.
@@ -26,49 +27,57 @@ pub fn by_tree(
     (data, survey): (&Data, &Survey),
     plan: &Plan,
     members: Members,
+    guide: &Placed,
     output: &Output,
     seed: Seed,
     clock: &mut Clock,
 ) -> Result<(Voters, FitSummary)> {
-    let (comm, seed) = (data.comm, seed.stage("consensus"));
+    let comm = data.comm;
     clock.phase("consensus");
     let consensus = members.consensus(comm, survey);
-    // Parts that will be merged may be rough.
-    let restarts = if plan.keeps_parts { (400 / plan.parts).clamp(2, 10) } else { 1 };
-    let parts = consensus.cut(data, plan.parts, restarts, seed);
-    let anchoring = Anchoring::new(data, survey.seeds(), &parts, members.assembly());
+    let mut anchoring = anchor_parts((data, survey), plan, &members, &consensus, seed);
 
     clock.phase("tree");
-    let (keeps_parts, dimension) = (plan.keeps_parts, survey.dimension as f32);
-    let least_rows = least_rows(&plan.settings, plan.facts.rows);
-    let settings = TreeSettings {
-        leaves: MAX_CLUSTERS,
-        k: plan.settings.largest_level().unwrap_or(1),
-        keeps_parts,
-        least_rows,
-        dimension,
-    };
+    let (seeds, names) = (survey.seeds(), &guide.guide.known.names);
+    let (known, pairs) = guide.on_anchors(comm, &anchoring.points);
+    let mut settings = TreeSettings { pairs: &pairs, ..tree_settings(survey, plan) };
+    let pairs;
+    if !known.is_empty() {
+        let group = comm.on_root(|| by_classes(seeds, &anchoring, &settings, &known, names.len()));
+        let labels = Vec::from_iter(anchoring.of_row.index.iter().map(|&at| group[at as usize]));
+        anchoring = Anchoring::new(data, seeds, &labels, members.assembly());
+        pairs = guide.on_anchors(comm, &anchoring.points).1;
+        settings = TreeSettings { keeps_parts: true, pairs: &pairs, ..settings };
+    }
     let Grown { tree, candidates: mut k_candidates, rivals } =
-        comm.on_root(|| grow(survey.seeds(), &anchoring, &settings));
-    let rivals = rivals.map(|start| start.grow(comm, seed.stage("rivals")));
+        comm.on_root(|| grow(seeds, &anchoring, &settings));
+    let rivals = rivals.map(|start| start.grow(comm, seed.stage("consensus").stage("rivals")));
     let (real_clusters, is_open) = (k_candidates[0].k, plan.settings.levels().is_empty());
     let levels = match plan.settings.levels() {
-        [] => vec![k_candidates[0].k],
-        given => {
-            k_candidates.clear();
-            given.to_vec()
-        }
+        [] if known.is_empty() => vec![k_candidates[0].k],
+        [] => vec![anchoring.labels_on_seeds()],
+        given => given.to_vec(),
     };
+    k_candidates.retain(|_| known.is_empty() && is_open);
 
     clock.phase("model");
     let alike = tree.clusters(real_clusters.max(levels[0]));
     let voters = Voters::on_anchors(data, survey.seeds(), &anchoring, &alike);
     let most = levels.iter().copied().max().filter(|_| !is_open).unwrap_or(MAX_CLUSTERS);
-    let room = (!keeps_parts).then_some(Room { real_clusters, most, is_open });
+    let room = (!plan.keeps_parts && guide.guide.is_empty()).then_some(Room {
+        real_clusters,
+        most,
+        is_open,
+    });
     let mut voters = Voters { tree: Some(tree), rivals, room, ..voters };
     voters.choose_levels(&levels)?;
+    voters.classes = (!known.is_empty()).then(|| {
+        let class = |&group: &u32| if (group as usize) < names.len() { group as i32 } else { -1 };
+        Classes { names: names.clone(), of_anchor: anchoring.label.iter().map(class).collect() }
+    });
     if output.embedding {
-        let (embedding, of_row) = (consensus.embed(comm, levels[0], seed), &anchoring.of_row.index);
+        let embedding = consensus.embed(comm, levels[0], seed.stage("consensus"));
+        let of_row = &anchoring.of_row.index;
         voters.embedding = Some(means(comm, &embedding, of_row.flat(), anchoring.rows.len()));
     }
     if let Some(assembly) = members.assembly().filter(|all| !all.outside_keys.is_empty()) {
@@ -82,6 +91,32 @@ pub fn by_tree(
     }
     let (voters, summary) = finish(data, plan, members, &anchoring, voters, output);
     Ok((voters, FitSummary { k_candidates, ..summary }))
+}
+
+/// Cuts the consensus into parts, and makes their anchors.
+pub fn anchor_parts(
+    (data, survey): (&Data, &Survey),
+    plan: &Plan,
+    members: &Members,
+    consensus: &Consensus,
+    seed: Seed,
+) -> Anchoring {
+    // Parts that will be merged may be rough.
+    let restarts = if plan.keeps_parts { (400 / plan.parts).clamp(2, 10) } else { 1 };
+    let parts = consensus.cut(data, plan.parts, restarts, seed.stage("consensus"));
+    Anchoring::new(data, survey.seeds(), &parts, members.assembly())
+}
+
+pub fn tree_settings(survey: &Survey, plan: &Plan) -> TreeSettings<'static> {
+    TreeSettings {
+        leaves: MAX_CLUSTERS,
+        k: plan.settings.largest_level().unwrap_or(1),
+        first_k: plan.settings.levels().first().copied(),
+        keeps_parts: plan.keeps_parts,
+        least_rows: least_rows(&plan.settings, plan.facts.rows),
+        dimension: survey.dimension as f32,
+        pairs: &[],
+    }
 }
 
 /// The three-way vote.
@@ -128,7 +163,7 @@ fn seat_outside_columns(voters: &mut Voters, level: usize, assembly: &Assembly, 
     level.outside_share = 1.0 / ballots.members() as f32;
 }
 
-fn finish(
+pub fn finish(
     data: &Data,
     plan: &Plan,
     members: Members,

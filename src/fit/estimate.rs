@@ -3,6 +3,7 @@
 use super::groups::group_count;
 use super::plan::{Plan, Route};
 use super::preset::{Facts, fit_rows, preprocess_settings, seeds};
+use super::sample::reservoir_rows;
 use crate::comm::Comm;
 use crate::config::Config;
 use crate::error::{Result, refuse};
@@ -33,14 +34,15 @@ impl Estimate {
         let preprocess = preprocess_settings(config, columns);
         let width = preprocess.pca.unwrap_or(columns);
         let rows = fit_rows(&config.cluster, width).min(all_rows);
-        let plan = |dimension: f64| {
-            let seeds = seeds(&config.cluster, rows, width, dimension);
-            let facts = Facts { rows, rows_drawn: rows, width, dimension, seeds, unit: 1.0 };
-            Plan::new(&config.cluster, facts, Seed(config.seed).stage("members"))
-        };
         let samples = preprocess.pca.is_some() || preprocess.standardize != Some(false);
         let preparing_rows = if samples { sample_rows(columns).min(all_rows) } else { 0 };
-        Ok(Self { rows: all_rows, columns, preparing_rows, plans: [width as f64, 1.0].map(plan) })
+        Ok(Self { rows: all_rows, columns, preparing_rows, plans: plans(config, rows, width) })
+    }
+
+    /// For a default fit on `rows` that are prepared already, and then a label pass over `source`.
+    pub(super) fn of_prepared(source: &dyn Source, rows: usize, width: usize) -> Self {
+        let plans = plans(&Config::default(), rows, width);
+        Self { rows: source.rows(), columns: source.columns(), preparing_rows: 0, plans }
     }
 
     /// The most that one of `ranks` holds, whichever plan the rows lead to.
@@ -65,7 +67,9 @@ impl Estimate {
         let sampling = rows_drawn as f64 * (8 * width + 80) as f64 / ranks as f64;
         let anchors = (plan.facts.seeds, width);
         let labelling = Self::labelling_bytes((self.rows, self.columns), anchors, ranks);
-        preparing.max(sampling).max(fitting_bytes(plan, ranks)).max(labelling)
+        let kept = usize::from(plan.settings.cuts()) * rows_drawn.min(reservoir_rows(width));
+        let reservoir = (kept * (4 * width + 12)) as f64;
+        preparing.max(reservoir + sampling.max(fitting_bytes(plan, ranks)).max(labelling))
     }
 
     /// What one of `ranks` holds in the label pass, by the shapes of the input and the anchors.
@@ -74,6 +78,14 @@ impl Estimate {
         let batch = batch_rows(columns).min(rows.div_ceil(ranks));
         (batch * (4 * columns + 12 * width + 100) + 12 * anchors * width) as f64
     }
+}
+
+fn plans(config: &Config, rows: usize, width: usize) -> [Result<Plan>; 2] {
+    [width as f64, 1.0].map(|dimension| {
+        let seeds = seeds(&config.cluster, rows, width, dimension);
+        let facts = Facts { rows, rows_drawn: rows, width, dimension, seeds, unit: 1.0 };
+        Plan::new(&config.cluster, facts, Seed(config.seed).stage("members"))
+    })
 }
 
 fn require(comm: &Comm, bytes: f64) -> Result<()> {

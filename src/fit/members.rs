@@ -30,11 +30,11 @@ enum Outcome {
 }
 
 impl Members {
-    /// Collective.
+    /// Collective. `source` is where the fit rows come from, if it is one place.
     pub fn run(
         data: &Data,
         survey: &Survey,
-        source: &dyn Source,
+        source: Option<&dyn Source>,
         plan: &Plan,
         seed: Seed,
         clock: &Clock,
@@ -54,8 +54,10 @@ impl Members {
             });
         }
 
-        let outside =
-            (0..source.member_label_columns()).map(|column| outside_labels(data, source, column));
+        let outside = source.into_iter().flat_map(|source| {
+            (0..source.member_label_columns())
+                .map(move |column| outside_labels(data, source, column))
+        });
         let (outside_keys, outside): (Vec<_>, Vec<_>) = outside.collect::<Result<_>>()?;
         let mut own = run_members(data, &plan.members, seed, clock);
         // A piece too small for a member's anchors is still none of the clusters nearby.

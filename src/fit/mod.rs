@@ -1,15 +1,20 @@
 //! The fit: sample, survey, members, consensus, tree, model.
 
+mod chosen;
 mod clusters;
 mod estimate;
 mod groups;
+mod guide;
 mod members;
 mod plan;
 mod preset;
 mod sample;
+mod stages;
+mod update;
 
 pub use estimate::Estimate;
 pub use groups::group_count;
+pub use update::update;
 
 use crate::comm::Comm;
 use crate::config::Config;
@@ -18,11 +23,12 @@ use crate::io::source::Source;
 use crate::model::Model;
 use crate::rng::Seed;
 use crate::summary::FitSummary;
-use crate::survey::{Survey, SurveySettings};
 use crate::timing::Clock;
 use clusters::{by_centres, by_tree, by_vote};
+use guide::Guide;
 use members::Members;
-use plan::{Plan, Route};
+use plan::Route;
+use stages::prepare_members;
 
 /// Collective. Every rank gets the same model.
 pub fn fit(
@@ -36,27 +42,22 @@ pub fn fit(
     let estimate = Estimate::of(source, config)?;
     estimate.require(comm)?;
 
-    let (fit_rows, sampling) = sample::draw(comm, source, config, clock)?;
+    let guide = Guide::read(comm, source, config)?;
+    let (fit_rows, sampling) = sample::draw(comm, source, config, &guide.known, clock)?;
+    let guide = guide.place(comm, source, &sampling.preparation)?;
 
-    clock.phase("survey");
-    let (rows, width) = (fit_rows.distinct, fit_rows.rows.width());
-    let seeds = |dimension| preset::seeds(cluster, rows, width, dimension);
-    let settings = SurveySettings {
-        exact_search: cluster.exact_search || route == Route::Centres,
-        seeds: (route != Route::Centres).then_some(&seeds),
-        least_rows: (route == Route::Tree).then(|| preset::least_rows(cluster, rows)),
-        leaves_rare_groups: route == Route::Tree && !preset::keeps_parts(cluster),
-        k: cluster.largest_level().unwrap_or(1),
-    };
-    let survey = Survey::of(comm, fit_rows, settings, seed);
+    let scale = (sampling.rows_drawn, sampling.unit());
+    let is_guided = !guide.guide.is_empty();
+    let (survey, plan) = prepare_members(comm, fit_rows, cluster, scale, is_guided, seed, clock)?;
     let data = survey.data(comm);
-    let plan = Plan::new(cluster, sampling.facts(&survey), seed.stage("members"))?;
     let plan = estimate.admit(comm, plan)?;
 
     clock.phase("members");
-    let members = |clock: &Clock| Members::run(&data, &survey, source, &plan, seed, clock);
+    let members = |clock: &Clock| Members::run(&data, &survey, Some(source), &plan, seed, clock);
     let (mut voters, summary) = match route {
-        Route::Tree => by_tree((&data, &survey), &plan, members(clock)?, output, seed, clock)?,
+        Route::Tree => {
+            by_tree((&data, &survey), &plan, members(clock)?, &guide, output, seed, clock)?
+        }
         Route::Vote => by_vote((&data, &survey), &plan, members(clock)?, output, clock),
         Route::Centres => by_centres(&data, &plan, seed),
     };
@@ -66,14 +67,13 @@ pub fn fit(
         seed: config.seed,
         preprocess: serde_json::to_value(&sampling.settings).expect("plain data"),
         preparation_notes: sampling.settings.notes,
-        cluster: serde_json::to_value(&plan.settings).expect("plain data"),
         fit_rows: sampling.fit_rows,
         distinct_rows: sampling.distinct_rows,
-        intrinsic_dimension: survey.dimension,
-        pieces: survey.pieces,
-        stray_rows: survey.strays,
-        ..summary
+        within_rows: source.within().map(|_| sampling.population),
+        guidance: guide.check(comm, &voters),
+        ..summary.with_survey(&survey, &plan.settings)
     };
     let column_names = source.column_names().map(<[_]>::to_vec);
-    Ok((Model { preparation: sampling.preparation, column_names, voters }, summary))
+    let (preparation, reservoir) = (sampling.preparation, sampling.reservoir);
+    Ok((Model { preparation, column_names, voters, reservoir }, summary))
 }

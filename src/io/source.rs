@@ -1,6 +1,6 @@
 //! All that the fit and the label pass know about where rows come from.
 
-use super::input::{Cells, Input, Missing, Origin, Side, Tile};
+use super::input::{Cells, Input, Missing, Origin, Pairs, Side, Tile};
 use crate::error::Result;
 use std::ops::Range;
 
@@ -40,6 +40,28 @@ pub trait Source {
     /// How many label columns from other tools stand beside the rows.
     fn member_label_columns(&self) -> usize {
         0
+    }
+
+    /// Whether [`Side::Known`] stands beside the rows.
+    fn has_known(&self) -> bool {
+        false
+    }
+
+    fn pairs(&self) -> &Pairs {
+        Pairs::NONE
+    }
+
+    /// The one value of [`Side::Within`] whose rows are used, if not all are.
+    fn within(&self) -> Option<i64> {
+        None
+    }
+
+    /// The places of the rows that are used, among `rows` within one tile; `None` if all always are.
+    fn inside(&self, rows: Range<usize>) -> Result<Option<Vec<usize>>> {
+        let Some(cluster) = self.within() else { return Ok(None) };
+        let cells = self.read_side(Side::Within, rows)?;
+        let keys = cells.keys();
+        Ok(Some((0..keys.len()).filter(|&at| keys[at] == cluster).collect()))
     }
 
     /// A column beside the rows, which the source must have. `rows` lie within one tile.
@@ -91,6 +113,18 @@ impl Source for Input {
 
     fn member_label_columns(&self) -> usize {
         self.member_label_columns()
+    }
+
+    fn has_known(&self) -> bool {
+        self.has(Side::Known)
+    }
+
+    fn pairs(&self) -> &Pairs {
+        &self.pairs
+    }
+
+    fn within(&self) -> Option<i64> {
+        self.within
     }
 
     fn read_side(&self, side: Side, rows: Range<usize>) -> Result<Cells> {

@@ -15,7 +15,7 @@ pub use check::check;
 use crate::comm::Comm;
 use crate::config::Config;
 use crate::error::Result;
-use crate::fit::{Estimate, fit};
+use crate::fit::{self, Estimate, fit};
 use crate::io::hdf5_turn;
 use crate::io::input::{Input, InputSettings};
 use crate::io::output::Store;
@@ -52,12 +52,36 @@ pub fn predict(
     if !config.cluster.levels().is_empty() {
         model.voters.choose_levels(config.cluster.levels())?;
     }
-    let fitted_columns = model.column_names.as_deref().map(Into::into);
-    let input = Input::open(comm, &InputSettings { fitted_columns, ..config.input.clone() })?;
+    let input = open_for(comm, &model, config)?;
     check_columns(&model, &input)?;
     let destination = Destination::claim(comm, &config.output, &input, Some(result))?;
     let (shape, anchors) = ((input.rows(), input.columns()), model.voters.anchors.dim());
     let bytes = |ranks| Estimate::labelling_bytes(shape, anchors, ranks);
     let work = |comm: &Comm| destination.fill(comm, &input, model, None, clock);
     Ok(on_affordable(comm, bytes, work)?.flatten())
+}
+
+/// Collective. Lets the model in an earlier `result` learn from `config.input`, and labels that.
+pub fn update(
+    comm: &Comm,
+    result: &Path,
+    config: &Config,
+    mut clock: Clock,
+) -> Result<Option<Summary>> {
+    clock.phase("open");
+    let old = comm.agree(hdf5_turn(|| Model::load(&Store::open(result)?)))?;
+    let input = open_for(comm, &old, config)?;
+    let estimate = Estimate::of_update(&old, &input)?;
+    let destination = Destination::claim(comm, &config.output, &input, Some(result))?;
+    let work = |comm: &Comm| {
+        let (model, fitted) = fit::update(comm, &old, &input, &mut clock)?;
+        destination.fill(comm, &input, model, Some(fitted), clock)
+    };
+    Ok(on_affordable(comm, |ranks| estimate.bytes(ranks), work)?.flatten())
+}
+
+/// Collective. The input, with the model's columns looked for by name.
+fn open_for(comm: &Comm, model: &Model, config: &Config) -> Result<Input> {
+    let fitted_columns = model.column_names.as_deref().map(Into::into);
+    Input::open(comm, &InputSettings { fitted_columns, ..config.input.clone() })
 }

@@ -20,6 +20,9 @@ pub fn write_tables(
     for (index, (level, tables)) in totals.levels.iter().zip(&totals.tables).enumerate() {
         let folder = folder(voters, index);
         store.put(&format!("{folder}clusters/size"), &level.sizes)?;
+        if let Some(classes) = voters.cluster_classes(index) {
+            store.put_text(&format!("{folder}clusters/class"), classes.len(), 0, &classes)?;
+        }
         write_level(store, &folder, tables, summary.far_rows.is_some())?;
     }
     if let Some(fit) = summary.fit.as_ref().filter(|fit| !fit.exemplar_rows.is_empty()) {

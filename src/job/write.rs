@@ -164,6 +164,7 @@ impl Summary {
             columns: input.columns(),
             column_names: input.column_names().map(<[_]>::to_vec),
             skipped_rows: input.rows() - first.sizes.iter().sum::<u64>() as usize,
+            within: input.within,
             far_rows: Some(totals.far),
             first,
             levels: if totals.levels.len() > 1 { totals.levels.clone() } else { Vec::new() },

@@ -49,6 +49,7 @@ impl Voters {
             rivals: None,
             room: None,
             ballots: None,
+            classes: None,
             levels: Vec::new(),
             embedding: None,
             member_labels: None,

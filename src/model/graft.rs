@@ -96,6 +96,9 @@ impl Model {
         if length > f64::from(self.preparation.usually_dropped) / 2.0 {
             *axes = with_column(axes, &hidden.mapv(|value| (value / length.sqrt()) as f32));
             self.voters.add_axis();
+            if let Some(kept) = &mut self.reservoir {
+                kept.rows = with_column(&kept.rows, &Array1::zeros(kept.rows.nrows()));
+            }
         }
         let projected = Padded::new(axes).multiply(rows);
         let lengths = |rows: &Array2<f32>| rows.pow2().sum_axis(Axis(1));

@@ -2,8 +2,10 @@
 
 mod distil;
 mod graft;
+mod kept;
 mod labeller;
 mod levels;
+mod naming;
 mod pass;
 mod rare;
 mod reach;
@@ -12,6 +14,7 @@ mod store;
 mod voters;
 
 pub use graft::{Lookout, with_rare_groups};
+pub use kept::{Classes, History, Reservoir};
 pub use labeller::{Answers, Labelled, Labeller};
 pub use pass::{Batch, batch_rows, check_columns, label_rows, label_rows_with};
 pub use rare::RareGroup;

@@ -49,7 +49,7 @@ impl Batch {
         let mut usable: Option<Vec<usize>> = None;
         for part in source.tiles(rows.clone()) {
             let tile = source.read(part.clone())?;
-            let prepared = preparer.prepare(&tile, |at| part.start + at)?;
+            let prepared = preparer.prepare_inside(&tile, part.clone())?;
             let first = part.start - rows.start;
             match (&prepared.usable, &mut usable) {
                 (Some(places), usable) if places.len() < part.len() => {

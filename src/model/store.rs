@@ -1,5 +1,6 @@
 //! The model's form under `/model` in a result file.
 
+use super::kept::{Classes, Reservoir};
 use super::voters::{Level, Model, Voters};
 use crate::consensus::{Ballots, Thresholds};
 use crate::error::{Result, refuse};
@@ -65,6 +66,8 @@ impl Model {
             store.put("model/ballots/columns", counts.indices())?;
             store.put("model/ballots/rows", counts.data())?;
         }
+        self.reservoir.iter().try_for_each(|reservoir| reservoir.save(store))?;
+        voters.classes.iter().try_for_each(|classes| classes.save(store))?;
         for (index, level) in voters.levels.iter().enumerate() {
             let name = |part| format!("model/levels/{index}/{part}");
             store.put(&name("cluster"), &level.cluster)?;
@@ -109,7 +112,11 @@ impl Model {
                 projection: table("model/projection")?,
             },
             column_names: settings.column_names,
+            reservoir: optional(store, "model/reservoir", |_| {
+                Reservoir::load(store, anchors.ncols())
+            })?,
             voters: Voters {
+                classes: optional(store, "model/classes", |_| Classes::load(store))?,
                 search: table("model/list_centres")?
                     .map_or(Search::exact(anchors.ncols()), |centres: Array2<f32>| {
                         Search::Lists(centres.into())
@@ -141,7 +148,7 @@ impl Model {
     }
 
     fn is_consistent(&self) -> bool {
-        let Self { preparation, voters, column_names } = self;
+        let Self { preparation, voters, column_names, .. } = self;
         let (columns, (anchors, width)) = (preparation.columns(), voters.anchors.dim());
         let finite = |table: &ndarray::ArrayRef2<f32>| {
             !table.is_empty() && table.iter().all(|value| value.is_finite())

@@ -1,5 +1,6 @@
 //! The model's parts.
 
+use super::kept::{Classes, Reservoir};
 use crate::consensus::{Ballots, Thresholds};
 use crate::linalg::Sparse;
 use crate::preprocess::Preparation;
@@ -12,6 +13,8 @@ pub struct Model {
     pub preparation: Preparation,
     pub column_names: Option<Vec<String>>,
     pub voters: Voters,
+    /// Only the methods that cut keep one, and format version 1 has none.
+    pub reservoir: Option<Reservoir>,
 }
 
 /// One anchor set, shared by all members and levels.
@@ -39,6 +42,7 @@ pub struct Voters {
     /// Only a fresh fit has it.
     pub room: Option<Room>,
     pub ballots: Option<Ballots>,
+    pub classes: Option<Classes>,
     pub levels: Vec<Level>,
     /// anchors × k: the mean spectral embedding of each anchor's rows.
     pub embedding: Option<Array2<f32>>,

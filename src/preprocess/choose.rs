@@ -32,19 +32,18 @@ pub struct Glance {
 /// Collective. Draws ever more rows, until `convert` finds enough of them usable.
 pub fn glance(
     comm: &Comm,
-    source: &dyn Source,
     sampler: &Sampler,
     width: usize,
     convert: impl Fn(&Tile, &[usize]) -> Result<(Array2<f64>, Vec<usize>)>,
 ) -> Result<Glance> {
     let wanted = ((1 << 18) / width).clamp(32, 1024);
-    let mut drawn = wanted.min(source.rows());
+    let mut drawn = wanted.min(sampler.rows());
     let sample = loop {
         let sample = sampler.draw(comm, drawn, width, &convert)?.rows;
-        if 2 * sample.total >= wanted || drawn == source.rows() {
+        if 2 * sample.total >= wanted || drawn == sampler.rows() {
             break sample;
         }
-        drawn = (drawn * 8).min(source.rows());
+        drawn = (drawn * 8).min(sampler.rows());
     };
     if sample.total == 0 {
         refuse!("every row has a missing value; leave out the empty columns with input.columns");
@@ -76,7 +75,7 @@ pub fn row_steps(
         Ok((rows.pick(places.iter().copied()), places))
     };
     let raw = match imputes || may_transform {
-        true => glance(comm, source, sampler, source.columns(), with_values)?.rows,
+        true => glance(comm, sampler, source.columns(), with_values)?.rows,
         false => Array2::zeros((0, 0)),
     };
     let values = || raw.iter().copied().filter(|value| value.is_finite());

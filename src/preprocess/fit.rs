@@ -75,9 +75,7 @@ impl Preparation {
         let steps = row_steps(comm, source, sampler, settings, &mut notes)?;
         let columns = steps.width(source.columns());
         let Glance { rows: sample, drawn, usable } =
-            glance(comm, source, sampler, columns, |tile, rows| {
-                steps.apply(source, tile, |at| rows[at])
-            })?;
+            glance(comm, sampler, columns, |tile, rows| steps.apply(source, tile, |at| rows[at]))?;
         let standardize = settings.standardize.unwrap_or_else(|| {
             if steps.counts.is_some() {
                 return false;

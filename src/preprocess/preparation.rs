@@ -143,6 +143,17 @@ impl Preparer<'_> {
         self.steps.imputed(self.source, &tile).unwrap_or(tile)
     }
 
+    /// Prepares the source's tile of `rows`, without the rows that the source leaves out.
+    pub fn prepare_inside(&self, tile: &Tile, rows: std::ops::Range<usize>) -> Result<Prepared> {
+        let Some(inside) = self.source.inside(rows.clone())? else {
+            return self.prepare(tile, |at| rows.start + at);
+        };
+        let picked = tile.pick(inside.iter().copied());
+        let prepared = self.prepare(&picked, |at| rows.start + inside[at])?;
+        let usable = Some(prepared.places().into_iter().map(|at| inside[at]).collect());
+        Ok(Prepared { usable, ..prepared })
+    }
+
     /// `row_number` turns a place in the tile into a row of the input, for messages.
     pub fn prepare(&self, tile: &Tile, row_number: impl Fn(usize) -> usize) -> Result<Prepared> {
         if let Some(axes) = &self.projection

@@ -2,6 +2,7 @@
 
 use super::agglomerate::Links;
 use super::clumps::Clumping;
+use super::pairs::{Pair, Sway};
 use super::shape::{AXES, Shape};
 use super::web::Web;
 use crate::comm::{Comm, Spread};
@@ -44,6 +45,8 @@ pub struct Bond {
     pub sparseness: f32,
     /// The least squared distance between two of their clumps.
     pub squared_gap: f32,
+    /// The must-links and the cannot-links across.
+    pub pairs: [f32; 2],
 }
 
 impl Group {
@@ -63,6 +66,7 @@ impl Bond {
         border: 0.0,
         sparseness: 0.0,
         squared_gap: f32::INFINITY,
+        pairs: [0.0; 2],
     };
 
     /// As if this many times the seeds lay on the border.
@@ -87,6 +91,7 @@ impl std::ops::AddAssign for Bond {
         self.border += other.border;
         self.sparseness += other.sparseness;
         self.squared_gap = self.squared_gap.min(other.squared_gap);
+        self.pairs = [0, 1].map(|kind| self.pairs[kind] + other.pairs[kind]);
     }
 }
 
@@ -97,6 +102,7 @@ pub struct Bonds {
     pub links: Links<Bond>,
     /// The usual squared distance from a clump to the next.
     pub squared_spacing: f32,
+    pub sway: Sway,
 }
 
 impl Bonds {
@@ -120,6 +126,7 @@ impl Bonds {
             groups: groups.into_iter().map(|group| group.1).collect(),
             links: links.into_iter().map(Vec::from_iter).collect(),
             squared_spacing: self.squared_spacing,
+            sway: self.sway,
         }
     }
 
@@ -130,6 +137,7 @@ impl Bonds {
         anchoring: &Anchoring,
         clumping: &Clumping,
         keeps_parts: bool,
+        pairs: &[Pair],
     ) -> Self {
         let groups = groups(&in_few_axes(points), web, clumping);
         let mut bonds = along_strands(web, anchoring, clumping);
@@ -140,6 +148,15 @@ impl Bonds {
         };
         let mut gaps = Vec::from_iter(spanning.iter().map(|&pair| squared(pair)));
         spanning.into_iter().for_each(|pair| _ = bonds.entry(pair).or_insert(Bond::NONE));
+        for pair in pairs {
+            let clump = |anchor: u32| clumping.of_seed[web.seed_of[anchor as usize] as usize];
+            if let [Some(a), Some(b)] = pair.ends.map(clump)
+                && a != b
+            {
+                let bond = bonds.entry([a.min(b), a.max(b)]).or_insert(Bond::NONE);
+                bond.pairs[usize::from(!pair.together)] += 1.0;
+            }
+        }
 
         let shares = cluster_shares(web, anchoring, clumping);
         let mut links = vec![Vec::new(); groups.len()];
@@ -152,7 +169,12 @@ impl Bonds {
             links[a as usize].push((b, bond));
             links[b as usize].push((a, bond));
         }
-        Self { groups, links, squared_spacing: median(&mut gaps).unwrap_or(1.0).max(1e-20) }
+        Self {
+            groups,
+            links,
+            squared_spacing: median(&mut gaps).unwrap_or(1.0).max(1e-20),
+            sway: Sway::default(),
+        }
     }
 }
 

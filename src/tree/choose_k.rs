@@ -39,12 +39,12 @@ pub struct Candidate {
 }
 
 impl Split {
-    fn is_clear(&self) -> bool {
+    pub(super) fn is_clear(&self) -> bool {
         self.leak < NO_LEAK || self.separation > CLEAR_SEPARATION && self.leak < CLEAR_LEAK
     }
 
     /// Whether it is more than a cut through one lump.
-    fn is_real(&self, dimension: f32) -> bool {
+    pub(super) fn is_real(&self, dimension: f32) -> bool {
         let has_valley = self.valley > LEAST_VALLEY + CHANCE_VALLEY / (self.border + 0.3).sqrt();
         let is_narrow = dimension >= FEW_DIMENSIONS && self.leak < MOST_LEAK;
         (self.rows >= LEAST_ROWS || self.share > 0.1)

@@ -2,9 +2,13 @@
 
 mod agglomerate;
 mod bonds;
+mod branches;
+mod changes;
 mod choose_k;
+mod classes;
 mod clumps;
 mod grow;
+mod pairs;
 mod rivals;
 mod settle;
 mod shape;
@@ -12,7 +16,10 @@ mod stored;
 mod ties;
 mod web;
 
+pub use changes::{Witness, changes};
 pub use choose_k::Candidate;
+pub use classes::by_classes;
 pub use grow::{Grown, TreeSettings, grow};
+pub use pairs::Pair;
 pub use rivals::Rivals;
 pub use stored::Tree;

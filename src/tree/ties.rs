@@ -6,6 +6,7 @@
 
 use super::agglomerate::{Linkage, agglomerate};
 use super::bonds::{Bond, Bonds, Group};
+use super::pairs::Sway;
 use crate::survey::NEIGHBORS;
 
 /// The exponents of a tie's terms.
@@ -77,6 +78,7 @@ pub struct Split {
 struct Ties {
     groups: Vec<Group>,
     weights: Weights,
+    sway: Sway,
     total_rows: f32,
     squared_spacing: f32,
     dimension: f32,
@@ -86,14 +88,14 @@ struct Ties {
 
 /// Merges the clumps down to one. With `keeps_parts`, each part is whole before any two join.
 pub fn merge(
-    Bonds { groups, links, squared_spacing }: Bonds,
+    Bonds { groups, links, squared_spacing, sway }: Bonds,
     weights: Weights,
     dimension: f32,
     keeps_parts: bool,
 ) -> (Vec<[u32; 2]>, Vec<Split>) {
     let (total_rows, splits) = (groups.iter().map(|group| group.rows).sum(), Vec::new());
     let mut ties =
-        Ties { groups, weights, total_rows, squared_spacing, dimension, keeps_parts, splits };
+        Ties { groups, weights, sway, total_rows, squared_spacing, dimension, keeps_parts, splits };
     (agglomerate(&mut ties, links), ties.splits)
 }
 
@@ -130,7 +132,9 @@ impl Linkage for Ties {
     fn score(&self, a: usize, b: usize, bond: &Bond) -> Option<f32> {
         let (a, b) = (&self.groups[a], &self.groups[b]);
         let across = self.keeps_parts && a.part != b.part;
-        Some(self.tie(a, b, bond) - if across { ACROSS_PARTS } else { 0.0 })
+        let sway =
+            self.sway.between([a.rows, b.rows].map(|rows| rows / self.total_rows), bond.pairs);
+        Some(self.tie(a, b, bond) + sway - if across { ACROSS_PARTS } else { 0.0 })
     }
 
     fn join(&mut self, kept: usize, gone: usize, bond: &Bond) {

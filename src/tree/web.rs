@@ -4,6 +4,7 @@ use crate::consensus::Anchoring;
 use crate::matrix::{RowSlices, squared};
 use crate::search::group_by_key;
 use crate::survey::Seeds;
+use ndarray::Array2;
 
 /// A seed's last link has e to the minus this of its first one's weight.
 const DECAY: f32 = 4.0;
@@ -66,6 +67,38 @@ impl Web {
         let sparseness =
             seeds.near.index.each().zip(seeds.near.squared.each()).map(sparseness).collect();
         Self { seed_of, rows, part, sparseness, strands }
+    }
+
+    /// Replaces each seed's row of `start` with the mean of its neighbours', `rounds` times. It
+    /// keeps the share `held` of its first values throughout.
+    pub fn smooth(&self, start: &Array2<f32>, held: &[f32], rounds: usize) -> Array2<f32> {
+        let ends = |strand: &Strand| [strand.from as usize, strand.to as usize];
+        let mut linked = vec![0.0; self.rows.len()];
+        for strand in &self.strands {
+            ends(strand).into_iter().for_each(|seed| linked[seed] += strand.rows);
+        }
+        let (width, mut values) = (start.ncols(), start.flat().to_vec());
+        for _ in 0..rounds {
+            let mut sums = vec![0.0; values.len()];
+            for strand in &self.strands {
+                let [a, b] = ends(strand).map(|seed| seed * width);
+                for (to, from) in [(a, b), (b, a)] {
+                    let pairs = sums[to..][..width].iter_mut().zip(&values[from..]);
+                    pairs.for_each(|(sum, value)| *sum += strand.rows * value);
+                }
+            }
+            for (seed, sums) in sums.chunks_mut(width).enumerate() {
+                let (held, linked) =
+                    if linked[seed] > 1e-20 { (held[seed], linked[seed]) } else { (1.0, 1.0) };
+                for (sum, first) in sums.iter_mut().zip(start.at(seed)) {
+                    let value = (1.0 - held) * *sum / linked + held * first;
+                    // Subnormal numbers are slow.
+                    *sum = if value > 1e-12 { value } else { 0.0 };
+                }
+            }
+            values = sums;
+        }
+        crate::matrix::matrix(values, width)
     }
 }
 

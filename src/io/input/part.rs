@@ -80,6 +80,9 @@ pub struct Part {
     pub origin: Origin,
     pub grid: Option<Grid>,
     pub truth: Option<Box<dyn Column>>,
+    pub known: Option<Box<dyn Column>>,
+    /// The labels of an earlier result.
+    pub within: Option<Box<dyn Column>>,
     pub ids: Option<Box<dyn Column>>,
     pub member_labels: Vec<Box<dyn Column>>,
     /// What the user should know about how the file was read.
@@ -90,6 +93,8 @@ pub struct Part {
 #[derive(Debug, Clone, Copy)]
 pub enum Side {
     Truth,
+    Known,
+    Within,
     Ids,
     MemberLabels(usize),
 }
@@ -117,6 +122,8 @@ impl Part {
             origin: Origin::Unknown,
             grid: None,
             truth: None,
+            known: None,
+            within: None,
             ids: None,
             member_labels: Vec::new(),
             notes: roles.notes,
@@ -148,6 +155,7 @@ impl Part {
             name.as_ref().filter(|name| !name.is_empty()).map(|name| open(side, name)).transpose()
         };
         self.truth = named(Side::Truth, &settings.truth)?;
+        self.known = named(Side::Known, &settings.known)?;
         self.ids = named(Side::Ids, &settings.ids)?.or(self.ids);
         for (index, name) in settings.member_labels.iter().enumerate() {
             self.member_labels.push(open(Side::MemberLabels(index), name)?);
@@ -178,6 +186,8 @@ impl Part {
     pub(super) fn side(&self, side: Side) -> Option<&dyn Column> {
         match side {
             Side::Truth => self.truth.as_deref(),
+            Side::Known => self.known.as_deref(),
+            Side::Within => self.within.as_deref(),
             Side::Ids => self.ids.as_deref(),
             Side::MemberLabels(index) => self.member_labels.get(index).map(|column| &**column),
         }

@@ -28,6 +28,14 @@ pub struct InputSettings {
     /// Labels from other tools, to join the ensemble.
     #[serde(deserialize_with = "names")]
     pub member_labels: Vec<String>,
+    /// Classes that some rows are known to have, which guide the fit.
+    #[serde(deserialize_with = "name")]
+    pub known: Option<String>,
+    /// Files of row pairs that belong in one cluster, and of pairs that do not.
+    pub must_link: Option<PathBuf>,
+    pub cannot_link: Option<PathBuf>,
+    /// `RESULT:CLUSTER`: only the rows of that earlier cluster are used.
+    pub within: Option<String>,
     pub missing: Missing,
     /// Whether a text file has a row of names, where its contents do not tell.
     pub header: Option<bool>,
@@ -41,12 +49,13 @@ pub struct InputSettings {
 impl InputSettings {
     /// These settings, with no column read beside the matrix.
     pub(super) fn without_sides(&self) -> Self {
-        Self { truth: None, ids: None, member_labels: Vec::new(), ..self.clone() }
+        Self { truth: None, known: None, ids: None, member_labels: Vec::new(), ..self.clone() }
     }
 
     /// The names of the columns that are read beside the matrix.
     pub(super) fn side_names(&self) -> impl Iterator<Item = &str> {
-        let names = self.truth.iter().chain(&self.ids).chain(&self.member_labels);
+        let names =
+            self.truth.iter().chain(&self.known).chain(&self.ids).chain(&self.member_labels);
         names.map(String::as_str).filter(|name| !name.is_empty())
     }
 }

@@ -1,6 +1,7 @@
 //! The files of an input, stacked into one matrix.
 
 use super::grid::Grid;
+use super::pairs::{self, Pairs};
 use super::part::{Origin, Part, Side};
 use super::scratch::Scratch;
 use super::settings::{InputSettings, Missing};
@@ -19,6 +20,9 @@ pub struct Input {
     /// Files that add no rows: empty parts, later periods, and those of side columns.
     side_files: Vec<PathBuf>,
     pub missing: Missing,
+    pub pairs: Pairs,
+    /// The earlier cluster that the rows are limited to.
+    pub within: Option<i64>,
 }
 
 impl Input {
@@ -38,6 +42,9 @@ impl Input {
         let mut inside = InputSettings { member_labels: Vec::new(), ..settings.clone() };
         if !settings.truth.as_ref().map_or(Ok(true), |name| is_inside(Side::Truth, name))? {
             inside.truth = None;
+        }
+        if !settings.known.as_ref().map_or(Ok(true), |name| is_inside(Side::Known, name))? {
+            inside.known = None;
         }
         if !settings.ids.as_ref().map_or(Ok(true), |name| is_inside(Side::Ids, name))? {
             inside.ids = Some(String::new());
@@ -73,7 +80,40 @@ impl Input {
         let parts = categories::encode(comm, parts, settings.fitted_columns.as_deref())?;
         let mut input = Self { side_files: others, ..Self::new(parts, settings.missing)? };
         elsewhere.into_iter().try_for_each(|(side, file)| input.attach(side, file))?;
+        settings.within.iter().try_for_each(|within| input.limit_to(comm, scratch, within))?;
+        input.pairs = Pairs {
+            must_link: input.read_pairs(comm, settings.must_link.as_deref())?,
+            cannot_link: input.read_pairs(comm, settings.cannot_link.as_deref())?,
+        };
         Ok(input)
+    }
+
+    /// Collective. `within` is written `RESULT:CLUSTER`.
+    fn limit_to(&mut self, comm: &Comm, scratch: &Scratch, within: &str) -> Result<()> {
+        let parts = within.rsplit_once(':');
+        let Some((result, Ok(cluster))) = parts.map(|(file, at)| (file, at.trim().parse::<u32>()))
+        else {
+            refuse!(
+                "input.within is {within:?}; name a result and a cluster, as in \"result.h5:3\""
+            )
+        };
+        let Some(file) = SideFile::open(comm, scratch, Path::new(""), result, false)? else {
+            refuse!("input.within names {result}, which is no file; give an earlier result")
+        };
+        self.within = Some(cluster.into());
+        self.attach(Side::Within, file)
+    }
+
+    /// Collective.
+    fn read_pairs(&mut self, comm: &Comm, path: Option<&Path>) -> Result<Vec<[usize; 2]>> {
+        let Some(path) = path else { return Ok(Vec::new()) };
+        let tiles = self.tiles(comm.share(self.rows())).take_while(|_| self.has(Side::Ids));
+        let ids = tiles.map(|rows| Ok((rows.clone(), self.read_side(Side::Ids, rows)?)));
+        let (pairs, by_id) = pairs::read(comm, path, self.rows(), ids)?;
+        let kind = if by_id { "ids" } else { "row numbers, counting from 0" };
+        self.parts[0].1.notes.push(format!("the pairs in {} were read as {kind}", path.display()));
+        self.side_files.push(path.into());
+        Ok(pairs)
     }
 
     pub fn new(parts: Vec<Part>, missing: Missing) -> Result<Self> {
@@ -84,7 +124,8 @@ impl Input {
             (start..end, part)
         };
         let parts = parts.into_iter().map(place).collect();
-        let input = Self { parts, side_files: Vec::new(), missing };
+        let input =
+            Self { parts, side_files: Vec::new(), missing, pairs: Pairs::default(), within: None };
         let first = &input.parts[0].1;
         if input.rows() == 0 || input.columns() == 0 {
             let name = first.path.display();
@@ -103,6 +144,8 @@ impl Input {
             let column = file.starting_at(rows.start);
             match side {
                 Side::Truth => part.truth = Some(column),
+                Side::Known => part.known = Some(column),
+                Side::Within => part.within = Some(column),
                 Side::Ids => part.ids = Some(column),
                 Side::MemberLabels(index) => part.member_labels.insert(index, column),
             }

@@ -107,6 +107,13 @@ impl Cells {
         }
     }
 
+    pub fn count(&self) -> usize {
+        match self {
+            Self::Integers(values) => values.len(),
+            Self::Text(values) => values.len(),
+        }
+    }
+
     pub fn into_text(self) -> Vec<String> {
         match self {
             Self::Integers(values) => values.iter().map(i64::to_string).collect(),

@@ -29,8 +29,14 @@ pub fn open(root: &Node, settings: &InputSettings, scratch: &Scratch) -> Result<
     }
     let mut settings = settings.clone();
     // A column of the cells wins over a gene of the same name.
-    let InputSettings { truth, ids, member_labels, .. } = &mut settings;
-    for side in truth.iter_mut().chain(ids).chain(member_labels).filter(|side| !side.is_empty()) {
+    let InputSettings { truth, known, ids, member_labels, .. } = &mut settings;
+    for side in truth
+        .iter_mut()
+        .chain(known)
+        .chain(ids)
+        .chain(member_labels)
+        .filter(|side| !side.is_empty())
+    {
         *side = cells::in_frame(root, annotations.frame.as_deref(), side);
     }
     let reader = Reader { root, settings: &settings, annotations, scratch };
