@@ -94,6 +94,60 @@ def test_a_rare_group_that_the_sample_misses_is_found_as_by_the_program(tmp_path
     assert np.array_equal(model.predict(x), theirs.labels)
 
 
+def test_partial_fit_is_the_programs_update(tmp_path):
+    x, y = blobs([600] * 4)
+    first, later = x[y < 3][::2], x[1::2]
+    theirs = cluster(save(tmp_path / "first.h5", first), k=3)
+    updated = Result(tmp_path / "updated.h5", {}, "")
+    succeed("update", theirs.path, save(tmp_path / "later.h5", later), "-o", updated.path)
+    ours = SREC(3).partial_fit(first)
+    for model in (pickle.loads(pickle.dumps(ours)), load(theirs.path), ours):
+        assert np.array_equal(model.partial_fit(later).labels_, updated.labels)
+    assert adjusted_rand_score(y[1::2], ours.labels_) > 0.99
+    assert np.array_equal(ours.predict(first), theirs.labels)
+    assert ours.n_clusters_ == load(updated.path).n_clusters_ == 4
+
+
+# Four blobs in a square. Only what is known tells which two belong together.
+SQUARE, CORNER = blobs([300] * 4, spacing=8.0)
+
+
+@pytest.mark.parametrize("side", [CORNER % 2, CORNER // 2])
+def test_known_classes_are_followed_in_any_form_as_by_the_program(tmp_path, side):
+    known = np.where(np.arange(1200) % 30 == 0, side, -1)
+    theirs = cluster(save(tmp_path / "data.h5", SQUARE, expert=known), k=2, input__known="expert")
+    gaps = pd.Series(known).where(known >= 0)
+    for form in (known, gaps, gaps.astype("Int64"), np.ma.masked_less(known, 0)):
+        assert np.array_equal(SREC(2).fit_predict(SQUARE, known=form), theirs.labels)
+    words = np.array(["left", "right", None])
+    adata = anndata.AnnData(obsm={"X_pca": SQUARE}, shape=(1200, 0))
+    adata.obs["expert"] = pd.Categorical(words[known])
+    annotate(adata, 2, known="expert")
+    assert np.mean(adata.obs["srec_class"] == words[side]) > 0.99
+
+
+@pytest.mark.parametrize("side", [CORNER % 2, CORNER // 2])
+def test_pairs_are_followed(side):
+    pairs = np.random.default_rng(0).permutation(1200)[:200].reshape(-1, 2)
+    same = side[pairs[:, 0]] == side[pairs[:, 1]]
+    model = SREC(2).fit(SQUARE, must_link=pairs[same], cannot_link=pairs[~same].tolist())
+    assert adjusted_rand_score(side, model.labels_) > 0.98
+
+
+@pytest.mark.parametrize(
+    "guide, cause",
+    [
+        ({"known": [1, 2]}, "1000 rows but 2 known classes"),
+        ({"must_link": [(0, 1000)]}, "names row 1000"),
+        ({"must_link": [(0, -1)]}, "pairs of row numbers"),
+        ({"must_link": [(0, 1)], "cannot_link": [(1, 0)]}, "must_link joins"),
+    ],
+)
+def test_guidance_that_cannot_hold_is_refused(guide, cause):
+    with pytest.raises(ValueError, match=cause):
+        quick().fit(X, **guide)
+
+
 @pytest.mark.parametrize("name", ["narrow", "wide"])
 def test_a_version_1_result_loads(tmp_path, name):
     old = Result(shutil.copy(ROOT / f"tests/fixtures/v1-{name}-result.h5", tmp_path), {}, "")

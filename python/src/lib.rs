@@ -80,6 +80,19 @@ impl Model {
         Ok((Self::new(model), answers(py, found)?))
     }
 
+    fn update<'py>(
+        &self,
+        py: Python<'py>,
+        table: Table,
+        request: Request,
+        show: Show,
+    ) -> PyResult<(Self, Answers<'py>)> {
+        let old = request.check()?.apply_to(self.model.clone());
+        let (model, found) =
+            table.lend(|rows| watched(py, show, |watch| old.update_watched(rows, watch)))?;
+        Ok((Self::new(model), answers(py, found)?))
+    }
+
     fn predict<'py>(
         &self,
         py: Python<'py>,
@@ -131,6 +144,11 @@ impl Model {
     #[getter]
     fn column_names(&self) -> Option<Vec<String>> {
         self.model.column_names().map(Vec::from)
+    }
+
+    #[getter]
+    fn classes(&self) -> Option<Vec<Option<String>>> {
+        self.model.classes()
     }
 
     #[getter]

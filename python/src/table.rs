@@ -17,17 +17,26 @@ pub struct Table<'py> {
     columns: usize,
     names: Option<Vec<String>>,
     of_genes: bool,
+    known: Option<(PyReadonlyArray1<'py, i64>, Vec<String>)>,
+    must_link: Vec<[usize; 2]>,
+    cannot_link: Vec<[usize; 2]>,
 }
 
 impl Table<'_> {
     /// Calls `work` with the rows, which stay where they are.
     pub fn lend<R>(&self, work: impl FnOnce(Rows) -> PyResult<R>) -> PyResult<R> {
         let work = |rows: Rows| {
-            let rows = if self.of_genes { rows.of_gene_expression() } else { rows };
-            match &self.names {
-                Some(names) => work(rows.with_column_names(names)),
-                None => work(rows),
+            let mut rows = rows.with_pairs(self.must_link.clone(), self.cannot_link.clone());
+            if self.of_genes {
+                rows = rows.of_gene_expression();
             }
+            if let Some(names) = &self.names {
+                rows = rows.with_column_names(names);
+            }
+            if let Some((classes, names)) = &self.known {
+                rows = rows.with_known(classes.as_slice()?, names.clone());
+            }
+            work(rows)
         };
         let found = self.values.dtype();
         macro_rules! types {

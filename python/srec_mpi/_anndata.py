@@ -15,6 +15,7 @@ def annotate(
     *,
     use_rep: str | None = None,
     layer: str | None = None,
+    known: str | None = None,
     key_added: str = "srec",
     copy: bool = False,
     **parameters: Any,
@@ -34,6 +35,9 @@ def annotate(
         "X", or a key of `obsm`. The default is "X_pca" if that is there, and else "X".
     layer : str, optional
         A key of `layers`, to use in place of "X".
+    known : str, optional
+        A column of `obs` with the classes of some cells. `obs[key_added + "_class"]` then gets the
+        class of each cell's cluster.
     key_added : str
         The name of the column of clusters.
     copy : bool
@@ -47,36 +51,47 @@ def annotate(
         use_rep = "X_pca" if "X_pca" in adata.obsm and layer is None else "X"
     model = SREC(n_clusters, **parameters)
     table = table_of(_matrix(adata, use_rep, layer), SREC(), reset=True)
-    model._fit(table._replace(of_genes=use_rep == "X"))
+    classes = None if known is None else _entry(adata, "obs", known)
+    model._fit(table._replace(of_genes=use_rep == "X").guided(classes, None, None))
 
     adata = adata.to_memory(copy=True) if copy else adata
     names = [str(cluster) for cluster in range(model.n_clusters_)]
     adata.obs[key_added] = pd.Categorical.from_codes(model.labels_, names)
-    for name in ("confidence", "outlier_scores"):
-        if hasattr(model, f"{name}_"):
-            adata.obs[f"{key_added}_{name}"] = getattr(model, f"{name}_")
-        elif f"{key_added}_{name}" in adata.obs:
-            del adata.obs[f"{key_added}_{name}"]
-    # An earlier run's colours belong to its clusters.
+    columns = {name: vars(model).get(f"{name}_") for name in ("confidence", "outlier_scores")}
+    columns["class"] = None
+    if hasattr(model, "cluster_classes_"):
+        # A skipped cell's label, -1, picks the last entry.
+        columns["class"] = pd.Categorical([*model.cluster_classes_, None])[model.labels_]
+    columns = {f"{key_added}_{name}": own for name, own in columns.items() if own is not None}
+    for name in adata.uns.get(key_added, {}).get("columns", []):
+        if name in adata.obs and name != known:
+            del adata.obs[name]
+    for name, values in columns.items():
+        adata.obs[name] = values
+    # Like its columns, an earlier run's colours belong to its clusters.
     adata.uns.pop(f"{key_added}_colors", None)
-    used = model.get_params() | {"use_rep": use_rep, "layer": layer}
+    used = model.get_params() | {"use_rep": use_rep, "layer": layer, "known": known}
     used |= {"random_state": model.summary_["seed"]}
     adata.uns[key_added] = {"params": {key: own for key, own in used.items() if own is not None}}
+    adata.uns[key_added]["columns"] = list(columns)
     return adata if copy else None
 
 
 def _matrix(adata: "AnnData", use_rep: str, layer: str | None) -> Matrix:
     if use_rep != "X" and layer is not None:
         raise ValueError("use_rep and layer both name the data; give only one of them")
-    part, key = ("obsm", use_rep) if layer is None else ("layers", layer)
-    choices = getattr(adata, part)
-    if (part, key) == ("obsm", "X"):
-        matrix = adata.X
-    elif key in choices:
-        matrix = choices[key]
+    if layer is not None:
+        matrix = _entry(adata, "layers", layer)
     else:
-        raise ValueError(f"adata.{part} has no {key!r}; it holds {list(choices)}")
+        matrix = adata.X if use_rep == "X" else _entry(adata, "obsm", use_rep)
     if matrix is None:
         raise ValueError("adata has no X; name the data with use_rep or layer")
     # A backed file's sparse X stays sparse.
     return matrix.to_memory() if hasattr(matrix, "to_memory") else matrix
+
+
+def _entry(adata: "AnnData", part: str, key: str) -> Any:
+    entries = getattr(adata, part)
+    if key not in entries:
+        raise ValueError(f"adata.{part} has no {key!r}; it holds {list(entries)}")
+    return entries[key]

@@ -16,6 +16,7 @@ _Show = Callable[[str, int, int], None] | None
 class Model:
     @staticmethod
     def fit(table: Table, request: Request, show: _Show) -> tuple[Model, _Answers]: ...
+    def update(self, table: Table, request: Request, show: _Show) -> tuple[Model, _Answers]: ...
     def predict(self, table: Table, request: Request, show: _Show) -> _Answers: ...
     def at_level(self, k: int) -> Model: ...
     @staticmethod
@@ -25,5 +26,6 @@ class Model:
     k: int
     columns: int
     column_names: list[str] | None
+    classes: list[str | None] | None
     warnings: list[str]
     summary_json: str

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, Literal, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils import Bunch, Tags
 from sklearn.utils.validation import check_is_fitted
@@ -82,6 +82,8 @@ class SREC(ClusterMixin, BaseEstimator):
         On request: higher for a row less like its neighbourhood.
     n_clusters_ : int
         The number of clusters.
+    cluster_classes_ : ndarray of str or None
+        After a fit with `known`: each cluster's class, if it has one.
     tree_ : ndarray of shape (leaves - 1, 4)
         How the finest clusters merge, as SciPy's linkage matrix. Only for "srec", "src" and
         "fcapbk", like `leaf_labels_`.
@@ -137,19 +139,40 @@ class SREC(ClusterMixin, BaseEstimator):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def fit(self, X: Matrix, y: object = None) -> Self:
+    def fit(
+        self,
+        X: Matrix,
+        y: object = None,
+        *,
+        known: ArrayLike | None = None,
+        must_link: ArrayLike | None = None,
+        cannot_link: ArrayLike | None = None,
+    ) -> Self:
         """Finds the clusters of `X`, and labels its rows. `y` is ignored.
+
+        `known` gives each row's class as a number or a word, with -1, None, NaN or "" where it is
+        unknown. `must_link` and `cannot_link` are pairs of row numbers that belong in one cluster,
+        or in two. `summary_["guidance"]` says how far the clusters follow these.
 
         Raises ValueError for bad settings or data. A fit that fails or is interrupted leaves the
         estimator as it was.
         """
-        return self._fit(table_of(X, SREC(), reset=True))
+        return self._fit(table_of(X, SREC(), reset=True).guided(known, must_link, cannot_link))
 
     def _fit(self, table: Table) -> Self:
-        model, found = Model.fit(table, self._request(seed_of(self.random_state)), self._printer())
-        for message in model.warnings:
-            warnings.warn(message, stacklevel=3)
-        return self._adopt(model, found)
+        asked = self._request(seed_of(self.random_state))
+        return self._adopt(*Model.fit(table, asked, self._printer()))
+
+    def partial_fit(self, X: Matrix, y: object = None) -> Self:
+        """Learns from new rows as `srec-mpi update` does, and labels them. `y` is ignored.
+
+        The first call is a `fit`. Later ones keep the clusters' numbers, and may add or merge
+        clusters whatever `n_clusters` is: `summary_["update"]` says which.
+        """
+        if not hasattr(self, "_model"):
+            return self.fit(X)
+        table = table_of(X, self, reset=False)
+        return self._adopt(*self._model.update(table, self._request(), self._printer()))
 
     def predict(self, X: Matrix, n_clusters: int | None = None) -> NDArray[np.int32]:
         """Each row's cluster. It depends on that row and the model alone.
@@ -185,11 +208,17 @@ class SREC(ClusterMixin, BaseEstimator):
 
     def _adopt(self, model: Model, found: Mapping[str, NDArray[Any]]) -> Self:
         """Replaces all that an earlier fit left."""
+        for message in model.warnings if found else []:
+            warnings.warn(message, stacklevel=4)
         for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
             delattr(self, name)
         self._model = model
-        self.n_clusters_, self.n_features_in_ = model.k, model.columns
         self.summary_: dict[str, Any] = json.loads(model.summary_json) or {}
+        update = self.summary_.get("update")
+        self.n_clusters_ = len(update["clusters"]) if update else model.k
+        self.n_features_in_ = model.columns
+        if classes := model.classes:
+            self.cluster_classes_ = np.array(classes, dtype=object)
         if names := model.column_names:
             self.feature_names_in_ = np.array(names, dtype=object)
         if tree := model.tree():
@@ -228,12 +257,11 @@ def load(path: str | PathLike[str]) -> SREC:
     the file holds no whole result.
     """
     model = Model.load(path)
-    estimator = SREC(model.k)._adopt(model, {})
-    if used := estimator.summary_:
-        estimator.set_params(
-            method=used["cluster"]["method"],
-            metric=used["preprocess"]["metric"],
-            transformation=used["preprocess"]["transform"],
-            random_state=used["seed"],
-        )
+    estimator = SREC()._adopt(model, {})
+    used = estimator.summary_
+    estimator.set_params(n_clusters=estimator.n_clusters_, random_state=used.get("seed", 0))
+    for name in ("method", "metric", "transformation"):
+        table, key = KEYS[name].split(".")
+        if used.get(table):
+            estimator.set_params(**{name: used[table][key]})
     return estimator

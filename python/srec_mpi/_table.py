@@ -1,9 +1,10 @@
 """The caller's data, in the form that the engine borrows."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
@@ -22,6 +23,20 @@ class Table(NamedTuple):
     names: list[str] | None
     of_genes: bool = False
     """Whether the values are genes' expression, and so may be raw counts."""
+    known: tuple[NDArray[np.int64], list[str]] | None = None
+    """Each row's class, and the classes' names unless they are plain numbers."""
+    must_link: Sequence[Sequence[int]] = ()
+    cannot_link: Sequence[Sequence[int]] = ()
+
+    def guided(
+        self, known: ArrayLike | None, must_link: ArrayLike | None, cannot_link: ArrayLike | None
+    ) -> "Table":
+        """With what the caller knows about the rows."""
+        return self._replace(
+            known=None if known is None else _classes(known),
+            must_link=_pairs("must_link", must_link),
+            cannot_link=_pairs("cannot_link", cannot_link),
+        )
 
 
 def table_of(X: Matrix, estimator: BaseEstimator, *, reset: bool) -> Table:
@@ -47,3 +62,32 @@ def table_of(X: Matrix, estimator: BaseEstimator, *, reset: bool) -> Table:
         columns=X.shape[1],
         names=list(names) if is_frame and names is not None else None,
     )
+
+
+def _classes(known: ArrayLike) -> tuple[NDArray[np.int64], list[str]]:
+    # NumPy would turn a NaN in a list of words into a word.
+    values = np.asarray(known, dtype=None if hasattr(known, "dtype") else object)
+    if values.ndim != 1:
+        raise ValueError(f"known has the shape {values.shape}; give one class for each row")
+    if values.dtype.kind in "iu" and not np.ma.is_masked(known):
+        return np.ascontiguousarray(values, np.int64), []
+    numbers: dict[str, int] = {}
+    cells = np.ma.masked_array(values, np.ma.getmask(known)).tolist()
+    classes = (numbers.setdefault(_name(cell), len(numbers)) for cell in cells)
+    return np.fromiter(classes, np.int64), list(numbers)
+
+
+def _name(cell: object) -> str:
+    """A class as a file would hold it. Empty text means unknown."""
+    if isinstance(cell, bytes):
+        return cell.decode()
+    if isinstance(cell, float) and cell.is_integer():
+        return str(int(cell))
+    return "" if not isinstance(cell, str) and str(cell) in ("None", "nan", "<NA>") else str(cell)
+
+
+def _pairs(name: str, pairs: ArrayLike | None) -> list[list[int]]:
+    rows = np.asarray([] if pairs is None else pairs)
+    if rows.size and (rows.shape[1:] != (2,) or rows.dtype.kind not in "iu" or rows.min() < 0):
+        raise ValueError(f"{name} must hold pairs of row numbers from 0, as in [(0, 5), (2, 7)]")
+    return rows.tolist()

@@ -1,12 +1,13 @@
 //! A fitted model.
 
 use super::clustering::Clustering;
+use super::learn::{Keep, learn};
 use super::rows::Rows;
 use super::run::{Watch, run};
 use crate::comm::{Comm, MAX_THREADS, usable_cores};
 use crate::config::Config;
 use crate::error::Result;
-use crate::fit::Estimate;
+use crate::fit::{Estimate, update};
 use crate::io::hdf5_turn;
 use crate::io::input::Missing;
 use crate::io::output::{BLOCK_ROWS, Draft, Store};
@@ -164,6 +165,39 @@ impl Model {
             })?;
         }
         Ok(found.into_inner().expect("never poisoned"))
+    }
+
+    /// Learns from new rows as `srec-mpi update` does, and gives the new model and their labels.
+    /// Clusters keep their numbers, so one that has merged leaves a gap below [`Self::k`].
+    ///
+    /// # Errors
+    /// As [`Self::predict`], and for a model that keeps no rows to go on from.
+    pub fn update<'a>(&self, rows: impl Into<Rows<'a>>) -> Result<(Self, Clustering)> {
+        self.update_with(&rows.into(), None)
+    }
+
+    /// [`Self::update`], watched as in [`Self::predict_watched`].
+    pub fn update_watched<'a>(
+        &self,
+        rows: impl Into<Rows<'a>>,
+        mut watch: impl FnMut(Progress) -> ControlFlow<()>,
+    ) -> Result<(Self, Clustering)> {
+        self.update_with(&rows.into(), Some(&mut watch))
+    }
+
+    fn update_with(&self, rows: &Rows, watch: Watch) -> Result<(Self, Clustering)> {
+        let Labelling { missing, threads, scores } = self.labelling;
+        let (source, old) = (rows.source(missing)?, &*self.fitted);
+        let job = (&source as _, Estimate::of_update(old, &source)?);
+        let make = |comm: &Comm, clock: &mut Clock| update(comm, old, &source, clock);
+        let (fitted, summary, found) = learn(job, (threads, Keep::labels(scores)), watch, make)?;
+        Ok((Self { labelling: self.labelling, ..Self::new(fitted, Some(summary)) }, found))
+    }
+
+    /// After a fit with known classes: each cluster's class, if it has one.
+    pub fn classes(&self) -> Option<Vec<Option<String>>> {
+        let names = self.fitted.voters.cluster_classes(0)?.into_iter();
+        Some(names.map(|name| (!name.is_empty()).then_some(name)).collect())
     }
 
     /// The tree of all levels. Only `srec`, `src` and `fcapbk` make one.

@@ -2,7 +2,7 @@
 
 use super::tables::{Compressed, Dense, Table};
 use crate::error::{Result, refuse};
-use crate::io::input::{MAX_COLUMNS, Missing, Origin, Tile};
+use crate::io::input::{Cells, MAX_COLUMNS, Missing, Origin, Pairs, Side, Tile};
 use crate::io::source::Source;
 use ndarray::{ArrayBase, ArrayView2, Data, Ix2};
 use std::ops::Range;
@@ -14,6 +14,15 @@ pub struct Rows<'a> {
     table: Box<dyn Table + 'a>,
     column_names: Option<Vec<String>>,
     origin: Origin,
+    known: Option<Known<'a>>,
+    pairs: Pairs,
+}
+
+/// Each row's class, or −1.
+struct Known<'a> {
+    classes: &'a [i64],
+    /// What the classes from 0 on are called; none if they are plain numbers.
+    names: Vec<String>,
 }
 
 impl<'a, T: Copy + Into<f64> + Sync + 'static> From<ArrayView2<'a, T>> for Rows<'a> {
@@ -32,7 +41,13 @@ impl<'a, S: Data<Elem: Copy + Into<f64> + Sync + 'static>> From<&'a ArrayBase<S,
 
 impl<'a> Rows<'a> {
     fn of(table: impl Table + 'a) -> Self {
-        Self { table: Box::new(table), column_names: None, origin: Origin::Unknown }
+        Self {
+            table: Box::new(table),
+            column_names: None,
+            origin: Origin::Unknown,
+            known: None,
+            pairs: Pairs::default(),
+        }
     }
 
     /// A matrix of any type, such as `i64`. Each value goes through `convert` when it is read.
@@ -70,6 +85,19 @@ impl<'a> Rows<'a> {
         Self { origin: Origin::Expression, ..self }
     }
 
+    /// Gives each row's known class, or −1, for a fit to follow. `names` is empty, or says what
+    /// the classes from 0 on are called. The program's `input.known`.
+    #[must_use]
+    pub fn with_known(self, classes: &'a [i64], names: Vec<String>) -> Self {
+        Self { known: Some(Known { classes, names }), ..self }
+    }
+
+    /// Gives pairs of row numbers that a fit should put together, and pairs that it should part.
+    #[must_use]
+    pub fn with_pairs(self, must_link: Vec<[usize; 2]>, cannot_link: Vec<[usize; 2]>) -> Self {
+        Self { pairs: Pairs { must_link, cannot_link }, ..self }
+    }
+
     pub(super) fn source(&self, missing: Missing) -> Result<InMemory<'_>> {
         let (rows, columns) = self.table.shape();
         if rows == 0 || columns == 0 {
@@ -87,15 +115,25 @@ impl<'a> Rows<'a> {
                 names.len()
             );
         }
-        Ok(InMemory { table: &*self.table, column_names, origin: &self.origin, missing })
+        if let Some(Known { classes, names }) = &self.known {
+            if classes.len() != rows {
+                refuse!(
+                    "the matrix has {rows} rows but {} known classes; give one for each, with -1 where it is unknown",
+                    classes.len()
+                );
+            }
+            let is_named = |class: &i64| (Cells::NO_CLASS..names.len() as i64).contains(class);
+            if !names.is_empty() && !classes.iter().all(is_named) {
+                refuse!("a known class has no name among the {} given; name each", names.len());
+            }
+        }
+        Ok(InMemory { given: self, missing })
     }
 }
 
 /// Checked rows, which all threads share.
 pub struct InMemory<'a> {
-    table: &'a dyn Table,
-    column_names: Option<&'a [String]>,
-    origin: &'a Origin,
+    given: &'a Rows<'a>,
     missing: Missing,
 }
 
@@ -104,19 +142,19 @@ const TILE_VALUES: usize = 1 << 16;
 
 impl Source for InMemory<'_> {
     fn rows(&self) -> usize {
-        self.table.shape().0
+        self.given.table.shape().0
     }
 
     fn columns(&self) -> usize {
-        self.table.shape().1
+        self.given.table.shape().1
     }
 
     fn row_values(&self) -> usize {
-        Tile::row_values(self.table.entries_per_row(), self.columns())
+        Tile::row_values(self.given.table.entries_per_row(), self.columns())
     }
 
     fn column_names(&self) -> Option<&[String]> {
-        self.column_names
+        self.given.column_names.as_deref()
     }
 
     fn missing(&self) -> Missing {
@@ -124,7 +162,7 @@ impl Source for InMemory<'_> {
     }
 
     fn origin(&self) -> &Origin {
-        self.origin
+        &self.given.origin
     }
 
     fn tiles(&self, rows: Range<usize>) -> Box<dyn Iterator<Item = Range<usize>> + '_> {
@@ -133,15 +171,32 @@ impl Source for InMemory<'_> {
     }
 
     fn read(&self, rows: Range<usize>) -> Result<Tile> {
-        Ok(self.table.read(&mut std::iter::once(rows.clone()), rows.len()))
+        Ok(self.given.table.read(&mut std::iter::once(rows.clone()), rows.len()))
     }
 
     fn pick(&self, rows: &[usize]) -> Result<Tile> {
-        Ok(self.table.read(&mut rows.iter().map(|&row| row..row + 1), rows.len()))
+        Ok(self.given.table.read(&mut rows.iter().map(|&row| row..row + 1), rows.len()))
+    }
+
+    fn has_known(&self) -> bool {
+        self.given.known.is_some()
+    }
+
+    fn pairs(&self) -> &Pairs {
+        &self.given.pairs
+    }
+
+    fn read_side(&self, _: Side, rows: Range<usize>) -> Result<Cells> {
+        let Known { classes, names } = self.given.known.as_ref().expect("the only side column");
+        let name = |&class: &i64| usize::try_from(class).map_or("", |at| &names[at]).into();
+        Ok(match names.is_empty() {
+            true => Cells::Integers(classes[rows].into()),
+            false => Cells::Text(classes[rows].iter().map(name).collect()),
+        })
     }
 
     fn place(&self, row: usize, column: usize) -> String {
-        let name = self.column_names.map(|names| format!(" ({:?})", names[column]));
+        let name = self.column_names().map(|names| format!(" ({:?})", names[column]));
         format!(
             "the matrix, row {row}, column {column}{}, counting from 0",
             name.unwrap_or_default()
