@@ -74,7 +74,9 @@ impl Cut {
         let mut taken: Vec<usize> = components.into_iter().flat_map(spaced).collect();
         taken.sort_unstable();
         let columns = self.place_columns(spectrum, &taken);
-        let sampled = comm.all_gather(self.place(graph, spectrum, sample).flat());
+        let own = self.place(graph, spectrum, sample);
+        let for_rank = |rank| if rank < self.effort.ranks() { own.flat() } else { &[] };
+        let sampled = comm.exchange(&Vec::from_iter((0..comm.size()).map(for_rank)));
         let points = matrix([columns.flat(), &sampled].concat(), columns.ncols());
         let degrees = taken.iter().map(|&column| spectrum.degree[column]);
         let volume: f64 = degrees.clone().sum();

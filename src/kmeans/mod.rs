@@ -17,6 +17,8 @@ use ndarray::{Array2, ArrayRef2};
 const STEPS: f32 = (1 << 21) as f32;
 /// A single start is shared by a rank for every this many points. With fewer, messages cost more than they save.
 const POINTS_PER_RANK: usize = 512;
+/// The most ranks that share a single start. Each needs a copy of all the points.
+const MOST_RANKS: usize = 16;
 
 /// This rank's part of the points to cluster.
 pub struct Points<'a> {
@@ -59,7 +61,7 @@ impl<'a> Points<'a> {
     }
 }
 
-/// Points that every rank holds in full, to be put in `k` clusters.
+/// Points to be put in `k` clusters. The first [`Effort::ranks`] must hold them in full.
 pub struct Problem<'a> {
     pub points: &'a ArrayRef2<f32>,
     pub weights: Option<&'a [f64]>,
@@ -83,7 +85,7 @@ impl Problem<'_> {
             )
         };
         if effort.restarts == 1 {
-            let ranks = rows.nrows().div_ceil(POINTS_PER_RANK).max(1);
+            let ranks = rows.nrows().div_ceil(POINTS_PER_RANK).clamp(1, MOST_RANKS);
             let centres = comm.on_first(ranks, |few| Ok(run(few, 0))).expect("no rank fails");
             return comm.on_root(|| centres.expect("the root took part"));
         }
@@ -164,6 +166,13 @@ pub fn means(comm: &Comm, rows: &ArrayRef2<f32>, group: &[u32], groups: usize) -
 pub struct Effort {
     pub restarts: usize,
     pub iterations: usize,
+}
+
+impl Effort {
+    /// The most ranks that work on a [`Problem`].
+    pub fn ranks(self) -> usize {
+        if self.restarts == 1 { MOST_RANKS } else { self.restarts }
+    }
 }
 
 #[cfg(test)]
