@@ -223,16 +223,18 @@ fn pick(all: &Reservoir, rows: &[usize]) -> Reservoir {
     }
 }
 
-/// The `capacity` rows that stay: each cluster's lowest tickets, and then the lowest of all.
+/// The `capacity` rows that stay: each cluster's lowest tickets, a few of its latest rows, which
+/// show where a drifting cluster is, and then the lowest tickets of all.
 fn thin(all: &Reservoir, clusters: &[u32], capacity: usize) -> Reservoir {
     let mut order = Vec::from_iter(0..clusters.len());
     order.sort_by(|&a, &b| all.tickets[a].total_cmp(&all.tickets[b]));
-    let mut seen = std::collections::BTreeMap::from_iter(clusters.iter().map(|&at| (at, 0)));
+    let mut seen = std::collections::BTreeMap::from_iter(clusters.iter().map(|&at| (at, [0; 2])));
     let least = KEPT_PER_CLUSTER.min(capacity / 4 / seen.len()).max(1);
     let (mut kept, rest): (Vec<_>, Vec<_>) = order.into_iter().partition(|&row| {
-        let seen = seen.get_mut(&clusters[row]).expect("listed");
-        *seen += 1;
-        *seen <= least
+        let [seen, latest] = seen.get_mut(&clusters[row]).expect("listed");
+        let is_latest = all.born[row] == all.history.updates;
+        (*seen, *latest) = (*seen + 1, *latest + usize::from(is_latest));
+        *seen <= least || is_latest && *latest <= least / 3
     });
     kept.extend(rest);
     kept.truncate(capacity);

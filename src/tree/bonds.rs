@@ -130,7 +130,8 @@ impl Bonds {
         }
     }
 
-    /// With `keeps_parts`, the clumps of each part are connected among themselves too.
+    /// With `keeps_parts`, the clumps of each part are connected among themselves too. `pairs` are
+    /// between clumps.
     pub fn new(
         points: &Array2<f32>,
         web: &Web,
@@ -148,14 +149,9 @@ impl Bonds {
         };
         let mut gaps = Vec::from_iter(spanning.iter().map(|&pair| squared(pair)));
         spanning.into_iter().for_each(|pair| _ = bonds.entry(pair).or_insert(Bond::NONE));
-        for pair in pairs {
-            let clump = |anchor: u32| clumping.of_seed[web.seed_of[anchor as usize] as usize];
-            if let [Some(a), Some(b)] = pair.ends.map(clump)
-                && a != b
-            {
-                let bond = bonds.entry([a.min(b), a.max(b)]).or_insert(Bond::NONE);
-                bond.pairs[usize::from(!pair.together)] += 1.0;
-            }
+        for &Pair { ends: [a, b], together } in pairs.iter().filter(|at| at.ends[0] != at.ends[1]) {
+            let bond = bonds.entry([a.min(b), a.max(b)]).or_insert(Bond::NONE);
+            bond.pairs[usize::from(!together)] += 1.0;
         }
 
         let shares = cluster_shares(web, anchoring, clumping);

@@ -24,6 +24,8 @@ const DRIFT: f64 = 0.5;
 const LUMP_LEAK: f64 = 0.15;
 /// A population may be found piece by piece. Pieces whose border leaks this much are joined.
 const PIECE_LEAK: f64 = 0.06;
+/// Newer rows within this many deviations of a cluster's middle only fill it in.
+const LEAST_APART: f64 = 1.0;
 /// A branch that leaks more than this is only the rim of its cluster.
 const RIM_LEAK: f32 = 0.5;
 /// How firmly an old row holds its seed to its cluster. Less mends more borders, and moves more rows.
@@ -31,6 +33,13 @@ const HOLD: f32 = 0.1;
 /// The lead in votes that takes an old row to another cluster.
 const LEAD: f32 = 0.3;
 const MENDING_ROUNDS: usize = 8;
+/// How many of a cluster's latest rows show where it was.
+const LAST_ROWS: usize = 30;
+/// A population that came within this many updates may still have rows in other clusters.
+const YOUNG_SPAN: u32 = 8;
+/// It takes them in up to this many steps, each as far as this share of the votes reaches.
+const GROWING_STEPS: usize = 6;
+const LEAST_VOTES: f32 = 0.1;
 
 /// One row of an update, old or new.
 pub struct Witness<'a> {
@@ -79,6 +88,7 @@ pub fn changes(
         Vec::from_iter((0..32).map(|power| 1 << power).take_while(|&span| span < oldest));
     spans.push(oldest.max(1));
     spans.iter().for_each(|&span| scene.find_populations(span, settings.leaves));
+    scene.grow_young(fitted);
     scene.mend_borders(fitted);
     let drifted = (0..clusters as u32).filter_map(|cluster| Some((cluster, scene.drift(cluster)?)));
     let mut drifted = Vec::from_iter(drifted);
@@ -179,9 +189,6 @@ impl Scene<'_> {
 
     /// Whether a branch of newer rows is a population of its own, and not its cluster moving on.
     fn is_population(&self, branch: &Branch, span: u32, found: &[Option<u32>]) -> bool {
-        if branch.is_clear {
-            return true;
-        }
         let is_inside = |row| self.leaf(row).is_some_and(|leaf| branch.leaves.contains(&leaf));
         let mut rows = vec![0; self.clusters];
         let own = (0..self.rows.len()).filter(|&row| is_inside(row));
@@ -195,13 +202,24 @@ impl Scene<'_> {
                     && self.leaf(row).is_some_and(|leaf| found[leaf].is_none())
             })
         };
-        let (older, newer) = (rest(false), rest(true));
-        if older.len().min(newer.len()) < LEAST_ROWS as usize {
-            // Nothing came to the old place, so only a border can tell a jump from a step.
-            return span == 1 && branch.is_real;
+        let of_host = || (0..self.rows.len()).filter(|&row| self.cluster[row] == host);
+        let arrivals = of_host().filter(|&row| self.rows[row].age == 0 && !is_inside(row));
+        if arrivals.count() < LEAST_ROWS as usize {
+            // Nothing came to the old place. It was a step if the cluster's last rows were here
+            // already, however thin its trail has become.
+            let mut last = Vec::from_iter(of_host().filter(|&row| self.rows[row].age > 0));
+            last.sort_by_key(|&row| self.rows[row].age);
+            last.truncate(LAST_ROWS);
+            let here = last.iter().filter(|&&row| is_inside(row)).count();
+            return span == 1 && branch.is_real && 10 * here <= last.len();
         }
-        let moved = shift(&older, &newer, &self.points(is_inside));
-        moved < DRIFT && branch.leak < RIM_LEAK
+        let (older, newer) = (rest(false), rest(true));
+        if branch.is_clear || older.len().min(newer.len()) < LEAST_ROWS as usize {
+            return branch.is_clear;
+        }
+        let own = self.points(is_inside);
+        let [moved, apart] = [&newer, &own].map(|later| shift(&older, later, &own));
+        moved < DRIFT && apart > LEAST_APART && branch.leak < RIM_LEAK
     }
 
     /// For each seed, the shares of its rows in each cluster.
@@ -215,6 +233,44 @@ impl Scene<'_> {
             shares.iter_mut().for_each(|share| *share /= total);
         }
         shares
+    }
+
+    /// Lets each young population take in the newer rows around it, up to where older rows lie.
+    fn grow_young(&mut self, fitted: usize) {
+        let mut ages = vec![Vec::new(); self.clusters];
+        self.rows.iter().zip(&self.cluster).for_each(|(row, &at)| ages[at as usize].push(row.age));
+        // A few older rows lie in any population.
+        let span_of = |ages: &mut Vec<u32>| {
+            ages.sort_unstable();
+            ages.get(ages.len() * 17 / 20).map(|age| age + 1).filter(|&span| span <= YOUNG_SPAN)
+        };
+        let spans = Vec::from_iter(ages.iter_mut().map(span_of));
+        let Some(&span) = spans[fitted..].iter().flatten().max() else { return };
+        let is_young = |cluster: usize| cluster >= fitted && spans[cluster].is_some();
+        let seeds = self.sketch.leaf.len();
+        for _ in 0..GROWING_STEPS {
+            let (older, mut votes) =
+                (self.older_shares(span), Array2::zeros((seeds, self.clusters)));
+            for (at, row) in self.rows.iter().enumerate() {
+                let (Some(seed), cluster) = (self.seed[at], self.cluster[at] as usize) else {
+                    continue;
+                };
+                // In any other cluster, the older rows vote for the newer ones too.
+                let weight = match is_young(cluster) || older[at] == 0.0 {
+                    true => 1.0,
+                    false => f32::from(row.age >= span) / older[at] as f32,
+                };
+                votes[[seed, cluster]] += weight / self.sketch.web.rows[seed].max(1.0);
+            }
+            let votes = self.sketch.web.smooth(&votes, &vec![0.0; seeds], MENDING_ROUNDS);
+            for ((row, seed), cluster) in self.rows.iter().zip(&self.seed).zip(&mut self.cluster) {
+                let Some(votes) = seed.map(|seed| votes.at(seed)) else { continue };
+                let best = arg_max(votes);
+                if row.age < span && is_young(best) && votes[best] >= LEAST_VOTES {
+                    *cluster = best as u32;
+                }
+            }
+        }
     }
 
     /// New rows follow their neighbours. An old row does only where they clearly outvote it.

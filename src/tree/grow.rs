@@ -4,10 +4,11 @@ use super::agglomerate::groups_after;
 use super::bonds::Bonds;
 use super::choose_k::{Candidate, choose_k};
 use super::clumps::Clumping;
-use super::pairs::{Pair, Sway, broken_by_level, heed};
+use super::pairs::Pair;
 use super::rivals::Start;
 use super::settle::settle;
 use super::stored::Tree;
+use super::swayed::Swayed;
 use super::ties::{self, Split, Weights};
 use super::web::Web;
 use crate::consensus::Anchoring;
@@ -36,7 +37,7 @@ pub struct Grown {
     pub tree: Tree,
     /// The levels that are worth a look, the best first.
     pub candidates: Vec<Candidate>,
-    /// Parts that stay whole leave nothing for rivals to undo.
+    /// Parts that stay whole, and pairs, leave nothing for rivals to undo.
     pub rivals: Option<Start>,
 }
 
@@ -51,34 +52,29 @@ pub(super) fn grow_on(
     anchoring: &Anchoring,
     settings: &TreeSettings,
 ) -> (Grown, Vec<Split>) {
-    let (pairs, with) = (settings.pairs, |sway| grow_with(web, seeds, anchoring, settings, sway));
-    let broken = |Grown { tree, candidates, .. }: &Grown| {
-        let k = settings.first_k.unwrap_or(candidates[0].k);
-        broken_by_level(tree, pairs)[k.min(tree.leaves()) - 1]
-    };
-    let gentle = with(Sway::gentle(pairs));
-    let gently_broken = broken(&gentle.0);
-    let firm = (gently_broken > 0).then(|| with(Sway::FIRM));
-    firm.filter(|firm| Sway::prefers_firm(pairs.len(), gently_broken, broken(&firm.0)))
-        .unwrap_or(gentle)
-}
-
-fn grow_with(
-    web: &Web,
-    seeds: &Seeds,
-    anchoring: &Anchoring,
-    settings: &TreeSettings,
-    sway: Sway,
-) -> (Grown, Vec<Split>) {
     let &TreeSettings { leaves, keeps_parts, least_rows, dimension, pairs, .. } = settings;
     let clumping = Clumping::new(&seeds.points, web, least_rows, keeps_parts);
-    let bonds = Bonds::new(&seeds.points, web, anchoring, &clumping, keeps_parts, pairs);
-    let bonds = Bonds { sway, ..bonds };
-    let (upper, mut splits) = ties::merge(bonds.clone(), Weights::USUAL, dimension, keeps_parts);
+    let pairs = Vec::from_iter(pairs.iter().filter_map(|pair| {
+        let [a, b] =
+            pair.ends.map(|anchor| clumping.of_seed[web.seed_of[anchor as usize] as usize]);
+        Some(Pair { ends: [a?, b?], ..*pair })
+    }));
+    let bonds = Bonds::new(&seeds.points, web, anchoring, &clumping, keeps_parts, &pairs);
+    let mut upper = ties::merge(bonds.clone(), Weights::USUAL, dimension, keeps_parts);
+    let from_root =
+        |splits: &[Split]| Vec::from_iter(splits.iter().rev().take(leaves - 1).copied());
+    let mut candidates = choose_k(&from_root(&upper.1), dimension);
+    let is_swayed = !pairs.is_empty();
+    if is_swayed {
+        let (k, is_open) =
+            (settings.first_k.unwrap_or(candidates[0].k), settings.first_k.is_none());
+        let swayed = Swayed { bonds: &bonds, pairs, k, is_open, dimension, keeps_parts };
+        let (merges, k) = swayed.merge(&upper);
+        (upper, candidates) = (merges, vec![Candidate { k: k.min(leaves), score: 0.0 }]);
+    }
+    let (upper, splits) = (upper.0, from_root(&upper.1));
     let of_seeds = upper.iter().map(|pair| pair.map(|clump| clumping.tops[clump as usize]));
     let merges = Vec::from_iter(clumping.merges.iter().copied().chain(of_seeds));
-    splits.reverse();
-    splits.truncate(leaves - 1);
 
     let (count, mut seed_of) = (seeds.count(), web.seed_of.clone());
     // Seeds that move leave fewer levels.
@@ -90,11 +86,7 @@ fn grow_with(
     }
     let ties = Vec::from_iter(splits.iter().map(|split| split.tie));
     let tree = Tree::new(&seed_of, count, &merges, leaves, &ties);
-    let mut candidates = choose_k(&splits, dimension);
-    if !pairs.is_empty() {
-        heed(&tree, pairs, &mut candidates);
-    }
-    let rivals = (!keeps_parts).then(|| {
+    let rivals = (!keeps_parts && !is_swayed).then(|| {
         let top = groups_after(count, &clumping.merges);
         let clump =
             |&seed: &u32| clumping.of_seed[top[seed as usize] as usize].expect("it has rows");

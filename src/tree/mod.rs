@@ -13,6 +13,7 @@ mod rivals;
 mod settle;
 mod shape;
 mod stored;
+mod swayed;
 mod ties;
 mod web;
 

@@ -134,7 +134,12 @@ impl Linkage for Ties {
         let across = self.keeps_parts && a.part != b.part;
         let sway =
             self.sway.between([a.rows, b.rows].map(|rows| rows / self.total_rows), bond.pairs);
-        Some(self.tie(a, b, bond) + sway - if across { ACROSS_PARTS } else { 0.0 })
+        // No number of pairs may join two parts before each is whole.
+        let most = if self.keeps_parts { ACROSS_PARTS / 4.0 } else { f32::MAX };
+        Some(
+            self.tie(a, b, bond) + sway.clamp(-most, most)
+                - if across { ACROSS_PARTS } else { 0.0 },
+        )
     }
 
     fn join(&mut self, kept: usize, gone: usize, bond: &Bond) {
