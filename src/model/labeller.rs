@@ -7,6 +7,9 @@ use crate::matrix::{RowSlices, arg_max};
 use crate::search::Index;
 use ndarray::{Array2, ArrayRef2};
 
+/// The share of the confidence in which the voting anchors count alike, however near.
+const EVEN_SHARE: f32 = 0.5;
+
 /// One level's answers for a batch of rows.
 #[derive(Default)]
 pub struct Answers {
@@ -215,7 +218,10 @@ impl<'a> Labeller<'a> {
             let outside = columns.filter_map(|(votes, keys)| votes.get(&keys[row]));
             // The anchors vote in place of a column that has no label for this row.
             let inside = 1.0 - level.outside_share * outside.clone().count() as f32;
+            // A row on an anchor takes its label, but another run may side with the anchors around.
+            let even = if self.voters.rivals.is_some() { EVEN_SHARE } else { 0.0 };
             let members = near().flat_map(|(anchor, weight)| {
+                let weight = weight + even * ((ballot.anchors.len() as f32).recip() - weight);
                 level.votes(anchor).map(move |(cluster, share)| (cluster, inside * weight * share))
             });
             count(tally, members.chain(outside.map(|&cluster| (cluster, level.outside_share))));

@@ -13,9 +13,9 @@ use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
 /// Each one's vote is this small a share of the confidence.
-const RIVALS: usize = 16;
+const RIVALS: usize = 24;
 /// The deviation of a link's log. It is what makes a confidence come true between seeds.
-const SHAKE: f32 = 0.7;
+const SHAKE: f32 = 0.85;
 /// The rivals start from this many groups, or from three for each cluster.
 const LEAST_GROUPS: usize = 64;
 
