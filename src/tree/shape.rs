@@ -6,9 +6,11 @@ pub const AXES: usize = 16;
 const PRIOR_SEEDS: f64 = 10.0;
 /// The share of the mean variance that is added to every axis, so that a flat one decides nothing.
 const RIDGE: f64 = 0.025;
-/// A joining group counts as no farther than this many times the pair's squared spread, so that
-/// an outlier does not stretch the cluster that takes it in.
+/// A group counts as no farther from a larger one, and no wider, than this many times the larger
+/// one's spread. So outliers do not stretch the cluster that takes them in.
 const FARTHEST: f64 = 25.0;
+/// The same limit on its width, where the two are only compared.
+const WIDEST: f64 = 4.0;
 
 #[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub struct Shape {
@@ -48,7 +50,7 @@ impl Shape {
     }
 
     /// The mean squared distance from the centre.
-    pub fn spread(&self) -> f64 {
+    fn spread(&self) -> f64 {
         (0..self.axes).map(|axis| self.scatter[axis][axis]).sum::<f64>() / self.rows
     }
 
@@ -60,18 +62,24 @@ impl Shape {
         self.offset_to(other)[..self.axes].iter().map(|offset| offset * offset).sum()
     }
 
-    /// `least_spread` stands in for the spread of groups that have none.
+    /// Both spreads together. `least` stands in for that of a group that has none.
+    pub fn spread_with(&self, other: &Self, least: f64) -> f64 {
+        let (larger, smaller) = if self.rows >= other.rows { (self, other) } else { (other, self) };
+        larger.spread() + smaller.spread().min(WIDEST * (larger.spread() + least))
+    }
+
     pub fn join(&mut self, other: &Self, least_spread: f64) {
-        let farthest = FARTHEST * (self.spread() + other.spread() + least_spread);
+        let other = match self.rows >= other.rows {
+            true => other,
+            false => &std::mem::replace(self, other.clone()),
+        };
+        let farthest = FARTHEST * (self.spread() + least_spread);
         let shrink = (farthest / self.squared_distance(other)).min(1.0).sqrt();
         let (offset, rows) = (self.offset_to(other).map(|at| at * shrink), self.rows + other.rows);
-        let (base, share) = match self.rows >= other.rows {
-            true => (self.centre, other.rows / rows),
-            false => (other.centre, -self.rows / rows),
-        };
-        self.centre = std::array::from_fn(|axis| base[axis] + share * offset[axis]);
+        self.centre.iter_mut().zip(offset).for_each(|(at, by)| *at += by * other.rows / rows);
+        let narrow = (farthest / other.spread()).min(1.0);
         let sums = self.scatter.as_flattened_mut().iter_mut();
-        sums.zip(other.scatter.as_flattened()).for_each(|(sum, other)| *sum += other);
+        sums.zip(other.scatter.as_flattened()).for_each(|(sum, other)| *sum += narrow * other);
         self.add_outer(offset, self.rows * other.rows / rows);
         (self.rows, self.seeds) = (rows, self.seeds + other.seeds);
     }

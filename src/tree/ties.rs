@@ -115,7 +115,8 @@ impl Ties {
         let link = weights.agreed * log_share(bond.agreed + floor)
             + (1.0 - weights.agreed) * log_share(bond.shared.min(MOST_SHARED * bond.rows) + floor);
         let size = weights.smaller * log_share(smaller) + weights.larger * log_share(larger);
-        let spread = (a.shape.spread() + b.shape.spread()) / f64::from(self.squared_spacing);
+        let spacing = f64::from(self.squared_spacing);
+        let spread = a.shape.spread_with(&b.shape, spacing) / spacing;
         let separation =
             (a.shape.separation(&b.shape) as f32).clamp(SEPARATIONS[0], SEPARATIONS[1]);
         let certainty = (4.0 / self.dimension.max(2.0)).powi(2);
