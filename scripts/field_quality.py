@@ -48,7 +48,7 @@ def measure(data: Path, scratch: Path, seeds: int) -> list[float]:
         run_srec(data, output, {"seed": seed, "cluster.k": k}, ranks=1)
         runs.append(read(output, "labels", "confidence"))
         scores.append([*agreement(y, runs[-1][0]), *agreement(y, unknown), chosen, k])
-    pairs = [trust(*runs[at - 1], runs[at][0]) for at in range(seeds)]
+    pairs = [trust(runs[at - 1][0], runs[at - 1][1], runs[at][0]) for at in range(seeds)]
     return [*np.mean(scores, 0), *np.mean(pairs, 0)]
 
 
