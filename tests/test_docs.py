@@ -66,15 +66,23 @@ def test_completions_know_the_commands(shell):
     assert "predict" in succeed("completions", shell).stdout
 
 
-@pytest.mark.parametrize("name", ["narrow", "wide"])
-def test_a_version_1_result_opens_and_predicts(tmp_path, name):
+@pytest.mark.parametrize(
+    ("version", "name", "rows"),
+    [
+        *((1, name, name) for name in ("narrow", "wide")),
+        *((1, name, "positive") for name in ("cosine", "log1p", "arcsinh")),
+        (2, "tree", "positive"),
+    ],
+)
+def test_a_stored_result_opens_and_predicts(tmp_path, version, name, rows):
     """Never remake these fixtures: a new format version gets new ones beside them."""
-    old = Result(shutil.copy(ROOT / f"tests/fixtures/v1-{name}-result.h5", tmp_path), {}, "")
+    stored = ROOT / f"tests/fixtures/v{version}-{name}-result.h5"
+    old = Result(shutil.copy(stored, tmp_path), {}, "")
     data = tmp_path / "data.h5"
-    shutil.copy(ROOT / f"tests/fixtures/v1-{name}-data.h5", data)
+    shutil.copy(ROOT / f"tests/fixtures/v1-{rows}-data.h5", data)
     new = predict(old, data)
     with h5py.File(old.path) as file:
-        assert file.attrs["format_version"] == 1
+        assert file.attrs["format_version"] == version
         levels = [f"levels/{k}/" for k in file.get("levels", [])]
     for level in ["", *levels]:
         assert np.array_equal(new[level + "labels"], old[level + "labels"])
