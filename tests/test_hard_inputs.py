@@ -153,3 +153,9 @@ def test_heavy_tails_spend_no_cluster_and_stay_with_their_own(run, columns):
     labels = run(x + rng.standard_t(2, x.shape), k=8).labels
     assert np.bincount(labels).min() > 500
     assert ari(y, labels) > 0.96
+
+
+def test_the_paper_preset_gives_a_tiny_group_its_cluster_where_k_counts_it(tmp_path):
+    x, y = blobs([400, 400, 4], spacing=100.0)
+    result = cluster(save(tmp_path / "data.h5", x), k=3, preset="paper")
+    assert ari(y, result.labels) == 1

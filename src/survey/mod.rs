@@ -20,6 +20,8 @@ use std::rc::Rc;
 
 /// Below this many fit rows, an exact search is quick at any width.
 const EXACT_ROWS: usize = 10_000;
+/// Fewer rows than this are never a group.
+pub const FEWEST_ROWS: usize = 3;
 
 pub struct SurveySettings<'a> {
     pub exact_search: bool,
@@ -58,7 +60,10 @@ impl Survey {
         let whole = Pieces::one(fit.rows.local.nrows());
         let found = seeds.as_ref().zip(settings.least_rows);
         let found = found.map(|(seeds, least_rows)| {
-            Pieces::find(&data, seeds, least_rows, settings.leaves_rare_groups)
+            let find = |least| Pieces::find(&data, seeds, least, settings.leaves_rare_groups);
+            // Where clear space parts the rows into just k groups, even the smallest was asked for.
+            let finest = (least_rows > FEWEST_ROWS).then(|| find(FEWEST_ROWS));
+            finest.filter(|pieces| pieces.count == settings.k).unwrap_or_else(|| find(least_rows))
         });
         let count_strays = |pieces: &Pieces| {
             comm.total(pieces.of_row.iter().filter(|piece| piece.is_none()).count())
