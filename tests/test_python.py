@@ -219,6 +219,8 @@ def test_the_data_is_not_copied(tmp_path, form):
     np.save(tmp_path / "x.npy", x)
     forms = {"map": lambda _: np.load(tmp_path / "x.npy", mmap_mode="r"), "frame": pd.DataFrame}
     data = (FORMS | forms)[form](x)
+    # A first fit of each form may import modules, which is no copy.
+    quick(fit_rows=500).fit((FORMS | forms)[form](x))
     # NumPy reports its allocations to tracemalloc.
     tracemalloc.start()
     try:
