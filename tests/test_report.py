@@ -94,6 +94,33 @@ def test_a_run_draws_every_part_and_the_command_draws_the_same(data):
     assert report(result).text == page.text
 
 
+def test_known_classes_pairs_and_an_updates_changes_are_shown(tmp_path):
+    x, y = blobs([200, 150, 100, 100])
+    known = np.where(np.arange(450) % 10, b"", np.array([b"<a>T", b"B", b""])[y[:450]])
+    (pairs := tmp_path / "pairs.csv").write_text("a,b\n1,2\n3,4\n")
+    old = save(tmp_path / "old.h5", x[:450], kind=known)
+    fitted = cluster(old, input__known="kind", input__must_link=str(pairs))
+    page = report(fitted)
+    page.assert_inert()
+    assert page.text["Guidance"][-8:] == [
+        "known rows",
+        "35",
+        "35",
+        "0",
+        "must-links",
+        "2",
+        "2",
+        "0",
+    ]
+    assert {"known class", "<a>T", "B"} <= set(page.text["Clusters"])
+
+    path = tmp_path / "updated.h5"
+    succeed("update", fitted.path, save(tmp_path / "new.h5", x + 0.01), "-o", path)
+    page = report(Result(path, {}, ""))
+    assert page.text["Changes"][-3:] == ["change", "3", "appeared"]
+    assert "<a>T" in page.text["Clusters"]
+
+
 def test_the_map_parts_clusters_that_two_components_cannot(tmp_path):
     rng, y = np.random.default_rng(0), np.arange(600) % 12
     x = rng.normal(size=(600, 12)) + 12 * np.eye(12)[y]

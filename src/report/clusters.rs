@@ -59,6 +59,7 @@ pub fn listing(
         div.scroll.tall { table.listing {
             tr {
                 th { "cluster" } th { "rows" } th { "share" }
+                @if tables.classes.is_some() { th.text { "known class" } }
                 @if tables.stability.is_some() { th { "stability" } }
                 @if tables.silhouette.is_some() { th { "silhouette" } }
                 @if tables.confusion.is_some() { th.text { "main class" } }
@@ -74,6 +75,7 @@ pub fn listing(
                     td.share style=(format!("background-size:{:.0}% 60%", 100.0 * size as f64 / most)) {
                         (percent(size as f64 / rows))
                     }
+                    @if let Some(classes) = &tables.classes { td.text { (shorten(&classes[cluster])) } }
                     @if let Some(shares) = &tables.stability {
                         td.shaky[tables.is_shaky(cluster)] { (two_decimals(shares[cluster])) }
                     }

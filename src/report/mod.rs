@@ -5,6 +5,7 @@ mod clusters;
 mod colors;
 mod far;
 mod files;
+mod guided;
 mod heatmap;
 mod map;
 mod notes;
@@ -90,6 +91,7 @@ fn page(store: &Store) -> Result<Markup> {
                 (headline(&summary, &tables))
                 (notes::notes(&summary, &tables))
                 main {
+                    (guided::panels(&summary))
                     (cube_maps)
                     (mapped.panel(&summary)?)
                     (clusters::listing(&summary, &tables, profiles.as_ref(), &names)?)

@@ -12,6 +12,8 @@ pub const SHAKY_BELOW: f64 = 0.8;
 pub struct Tables {
     /// The clusters that have rows.
     pub filled: Vec<usize>,
+    /// From `input.known`; empty text for none.
+    pub classes: Option<Vec<String>>,
     pub stability: Option<Array1<f64>>,
     pub silhouette: Option<Array1<f64>>,
     pub far: Option<Array1<u64>>,
@@ -68,7 +70,9 @@ impl Tables {
             let counts = counts.ok().filter(|counts| !counts.is_empty());
             counts.ok_or_else(|| store.damaged("the confusion matrix does not match its classes"))
         });
+        let classes = || (0..k).map(|cluster| store.get_text("clusters/class", cluster)).collect();
         Ok(Self {
+            classes: store.has("clusters/class").then(classes).transpose()?,
             filled: (0..k).filter(|&cluster| sizes[cluster] > 0).collect(),
             stability: table(store, "stability", k, None)?,
             silhouette: table(store, "silhouette", k, None)?,
