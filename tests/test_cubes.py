@@ -1,6 +1,7 @@
 """Arrays with named dimensions: which holds the features, and the labels as a map."""
 
 import matplotlib
+import netCDF4
 import numpy as np
 import pandas as pd
 import pytest
@@ -60,6 +61,30 @@ def test_a_curved_grid_is_known_by_its_coordinates_and_keeps_them(tmp_path):
     labels = xarray.load_dataset(tmp_path / "labels.nc").labels
     xarray.testing.assert_identical(labels.north, xarray.load_dataset(path).north)
     assert cluster(path, **QUICK).summary["column_names"] == list("pqrs")
+
+
+@pytest.mark.parametrize("prefix", ["", "/", "../"])
+def test_the_rarer_forms_of_the_cf_conventions(prefix, tmp_path):
+    with netCDF4.Dataset(path := tmp_path / "x.nc", "w") as file:
+        for name, size in zip("abcd", (4, 3, 5, 6), strict=True):
+            file.createDimension(name, size)
+        for name, over, units in [
+            ("b", "b", "dbar"),
+            ("n", "c", "degreeN"),
+            ("e", "d", "degreesE"),
+        ]:
+            file.createVariable(name, "f8", [over]).units = units
+            file[name][:] = np.arange(file[name].size)
+        file.createVariable("crs", "i4").earth_radius = 6371e3
+        for name in ("in/v", "in/error", "in/volume"):
+            file.createVariable(name, "f8", list("abcd"))[:] = RNG.normal(size=(4, 3, 5, 6))
+        links = {"coordinates": f"{prefix}n {prefix}e", "grid_mapping": f"{prefix}crs: n e"}
+        links |= {"ancillary_variables": "error", "cell_measures": "volume: volume"}
+        file["in/v"].setncatts(links)
+    succeed(path, "-o", tmp_path / "labels.nc", *overrides(QUICK))
+    result = xarray.load_dataset(tmp_path / "labels.nc")
+    assert result.labels.dims == tuple("bcd") and set(result.labels.coords) == set("bne")
+    assert result[result.labels.grid_mapping].earth_radius == 6371e3
 
 
 def test_each_listed_variable_gives_a_feature_for_each_time(tmp_path):

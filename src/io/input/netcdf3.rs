@@ -128,7 +128,7 @@ fn read_header(path: &Path, bytes: Bytes) -> io::Result<Variable> {
         count_size: if version == 5 { 8 } else { 4 },
         offset_size: if version == 1 { 4 } else { 8 },
     };
-    let records = header.count()?;
+    let mut records = header.count()?;
     let dimensions = header.list(10, |header| Ok((header.text()?, header.count()?)))?;
     let place = Place::root(path);
     let file = Variable {
@@ -181,6 +181,13 @@ fn read_header(path: &Path, bytes: Bytes) -> io::Result<Variable> {
     let padded =
         |&slice: &usize| if slices.len() > 1 { slice.saturating_add(3) / 4 * 4 } else { slice };
     let record_bytes = slices.iter().map(padded).fold(0, usize::saturating_add);
+    // A writer that streams sets every bit of the count, and the file's length tells it.
+    if records == usize::MAX >> (64 - 8 * header.count_size) {
+        let starts =
+            variables.iter().filter_map(|pair| pair.1.record_bytes.and(Some(pair.1.offset)));
+        let len = starts.min().map_or(0, |start| file.bytes.len().saturating_sub(start));
+        records = (len as usize).div_ceil(record_bytes.max(1));
+    }
     for (_, variable) in variables.iter_mut().filter(|pair| pair.1.record_bytes.is_some()) {
         variable.record_bytes = Some(record_bytes);
         variable.dimensions.iter_mut().for_each(|own| own[0].1 = records);

@@ -44,12 +44,22 @@ const NAMES: [(Sense, &str); 6] = [
     ),
 ];
 
-/// A variable that is named from `array`: one beside it, or in a group above it.
+const PRESSURES: &str =
+    "pa hpa kpa pascal hectopascal bar mbar millibar dbar decibar atm atmosphere";
+
+/// A variable that is named from `array`: by a path, or as one beside it or in a group above it.
 fn variable(root: &Node, array: &Node, name: &str) -> Option<Node> {
     let mut folders = std::iter::successors(Some(split(&array.place().path).0), |&path| {
         (!path.is_empty()).then(|| split(path).0)
     });
-    folders.find_map(|folder| root.array(&format!("{folder}/{name}")).ok())
+    let (below, within) = (name.trim_start_matches("../"), |folder, name| {
+        root.array(&format!("{folder}/{name}")).ok()
+    });
+    match (name.len() - below.len()) / "../".len() {
+        _ if name.starts_with('/') => within("", name),
+        0 => folders.find_map(|folder| within(folder, name)),
+        up => within(folders.nth(up)?, below),
+    }
 }
 
 /// The variables that the attribute `coordinates` names.
@@ -62,9 +72,9 @@ fn auxiliary(root: &Node, array: &Node) -> Vec<Node> {
 fn declared(coordinate: &Node) -> Option<Sense> {
     let [units, axis, name] =
         ["units", "axis", "standard_name"].map(|key| coordinate.text(key).to_lowercase());
-    let is_angle = ["north", "east", "_n", "_e"]
-        .iter()
-        .any(|end| units.starts_with("degree") && units.ends_with(end));
+    let direction =
+        units.strip_prefix("degree").map(|rest| rest.trim_start_matches(['s', '_', ' ']));
+    let is_angle = matches!(direction, Some("north" | "n" | "east" | "e"));
     if is_angle
         || ["x", "y"].contains(&&*axis)
         || name.ends_with("latitude")
@@ -74,7 +84,7 @@ fn declared(coordinate: &Node) -> Option<Sense> {
         Some(Sense::Ground)
     } else if axis == "z"
         || coordinate.has("positive")
-        || ["pa", "hpa", "mbar", "millibar", "millibars"].contains(&&*units)
+        || PRESSURES.split(' ').any(|own| own == units.trim_end_matches('s'))
     {
         Some(Sense::Height)
     } else {
@@ -217,15 +227,18 @@ pub fn grid(root: &Node, array: &Node, dimensions: Vec<String>, shape: &[usize])
             coordinates.push(found);
         }
     }
-    let name = Some(array.text("grid_mapping")).filter(|name| !name.is_empty());
-    let projection =
-        name.and_then(|name| Some((lasting_attributes(&variable(root, array, &name)?), name)));
+    // The long form, "crs: x y other: lat lon", starts with a name too.
+    let mappings = array.text("grid_mapping");
+    let name = mappings.split([':', ' ']).find(|name| !name.is_empty());
+    let projection = name.and_then(|name| {
+        Some((split(name).1.to_owned(), lasting_attributes(&variable(root, array, name)?)))
+    });
     let mut features = array.dimensions().unwrap_or_default();
     features.retain(|name| !dimensions.contains(name));
     Grid {
         features_are_times: features.iter().any(|name| sense(root, array, name) == Sense::Time),
         dimensions,
         coordinates,
-        projection: projection.map(|(attributes, name)| (name, attributes)),
+        projection,
     }
 }

@@ -80,9 +80,10 @@ fn likeness(array: &Node, shape: &[usize]) -> Likeness {
     }
 }
 
-/// The variables that, by the CF conventions, only say where the values of `object` lie.
+/// The variables that, by the CF conventions, only describe the values of `object`.
 fn coordinates(object: &Node) -> Vec<String> {
-    let lists = ["bounds", "climatology", "coordinates"].map(|key| object.texts(key));
+    let keys = ["bounds", "climatology", "coordinates", "ancillary_variables", "cell_measures"];
+    let lists = keys.map(|key| object.texts(key));
     let names = lists.iter().flatten().flat_map(|list| list.split_whitespace());
     names.map(|name| split(name).1.into()).collect()
 }

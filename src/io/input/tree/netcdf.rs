@@ -16,7 +16,7 @@ pub fn standard_fill(number: Number) -> Option<f64> {
 }
 
 /// How to read `array`, which stores `number`s, and whose format has this `fill` value unless
-/// `_FillValue` gives one. The attribute `_Unsigned` changes the numbers' class.
+/// `_FillValue` gives one. The attributes may change whether the numbers have a sign.
 pub fn packing(
     array: &(dyn Object + 'static),
     number: &mut Number,
@@ -27,17 +27,6 @@ pub fn packing(
         fills.extend(fill);
     }
     fills.extend(array.numbers("missing_value")?);
-    let unsigned =
-        number.class == Class::Signed && array.text("_Unsigned").eq_ignore_ascii_case("true");
-    if unsigned {
-        number.class = Class::Unsigned;
-    }
-    let as_stored = |value: f64| match (number.class, number.size) {
-        (Class::Float, 2) => half::f16::from_f64(value).into(),
-        (Class::Float, 4) => f64::from(value as f32),
-        _ if unsigned && value < 0.0 => value + 256_f64.powi(number.size as i32),
-        _ => value,
-    };
     let pair = |names: [&str; 2], defaults: [f64; 2]| -> Result<Option<[f64; 2]>> {
         let [first, second] = [array.numbers(names[0])?, array.numbers(names[1])?];
         if first.len() > 1 || second.len() > 1 {
@@ -62,6 +51,25 @@ pub fn packing(
     let mut bounds = ["valid_range", "valid_min", "valid_max"].into_iter().filter_map(type_of);
     let is_unpacked =
         matches!(unpacked, Some(Some(_))) && bounds.all(|bound| Some(bound) == unpacked);
+    let stored = number.class;
+    // Before `_Unsigned`, a range that only unsigned bytes can fill said the same.
+    let has_unsigned_range = number.size == 1
+        && !is_unpacked
+        && valid.is_some_and(|[least, most]| least >= 0.0 && (128.0..256.0).contains(&most));
+    number.class = match (stored, &*array.text("_Unsigned").to_lowercase()) {
+        (Class::Signed, "true") => Class::Unsigned,
+        (Class::Signed, "") if has_unsigned_range => Class::Unsigned,
+        (Class::Unsigned, "false") => Class::Signed,
+        _ => stored,
+    };
+    let span = 256_f64.powi(number.size as i32);
+    let as_stored = |value: f64| match (stored, number.class, number.size) {
+        (Class::Float, _, 2) => half::f16::from_f64(value).into(),
+        (Class::Float, _, 4) => f64::from(value as f32),
+        (Class::Signed, Class::Unsigned, _) if value < 0.0 => value + span,
+        (Class::Unsigned, Class::Signed, _) if value >= span / 2.0 => value - span,
+        _ => value,
+    };
     let valid = valid.map(|ends| match scaling {
         Some([factor, offset]) if is_unpacked && number.class != Class::Float => {
             let [a, b] = ends.map(|end| ((end - offset) / factor).round());

@@ -114,8 +114,9 @@ impl Item {
             !array["fill_value"].is_null() && !array["fill_value"].is_boolean()
         });
         let fill = *number.values::<f64>(array.fill_value().as_ne_bytes()).first()?;
-        (declared && (fill != 0.0 || self.attributes.contains_key("_ARRAY_DIMENSIONS")))
-            .then_some(fill)
+        let is_xarrays = self.array.as_ref()?["zarr_format"] == 2
+            && self.attributes.contains_key("_ARRAY_DIMENSIONS");
+        (declared && (fill != 0.0 || is_xarrays)).then_some(fill)
     }
 }
 
@@ -149,20 +150,21 @@ struct Chunks {
     /// The shape that is decoded at once, within a shard if there are shards.
     chunk: Vec<usize>,
     item: usize,
-    /// The indices of the shards that were read last.
-    indices: ArrayShardedReadableExtCache,
+    /// The indices of the shards that were read last; `None` if shards are read whole.
+    indices: Option<ArrayShardedReadableExtCache>,
 }
 
 impl Blocks for Chunks {
     fn read(&self, block: &[Range<usize>], out: &mut [u8]) -> io::Result<()> {
         let options = one_thread();
         read_by_chunks(block, &self.chunk, self.item, out, |whole, _| {
-            if self.indices.len() > SHARDS_KEPT {
-                self.indices.clear();
-            }
+            self.indices.iter().filter(|all| all.len() > SHARDS_KEPT).for_each(|all| all.clear());
             let index: Vec<u64> =
                 whole.iter().map(|axis| (axis.start / axis.len()) as u64).collect();
-            let bytes = self.array.retrieve_subchunk_opt(&self.indices, &index, &options);
+            let bytes = match &self.indices {
+                Some(indices) => self.array.retrieve_subchunk_opt(indices, &index, &options),
+                None => self.array.retrieve_chunk_opt(&index, &options),
+            };
             let bytes: ArrayBytes = bytes.map_err(io::Error::other)?;
             Ok((bytes.into_fixed().map_err(io::Error::other)?.into_owned(), true))
         })
@@ -240,8 +242,9 @@ impl Object for Item {
         let kind = kind_of(&array);
         let geometry = Geometry::new(shape, false, kind.map_or(1, Kind::size));
         geometry.check(&name)?;
+        let in_parts = !self.store.is_deflated(&prefix(&self.place));
         let outer = || array.chunk_shape(&vec![0; geometry.shape.len()]).ok();
-        let chunk = array.effective_subchunk_shape().or_else(outer);
+        let chunk = array.effective_subchunk_shape().filter(|_| in_parts).or_else(outer);
         let chunk: Vec<usize> = chunk.map_or(vec![1; geometry.shape.len()], |chunk| {
             chunk.iter().map(|len| len.get() as usize).collect()
         });
@@ -269,7 +272,7 @@ impl Object for Item {
         };
         let has_gaps = self.lacks_chunks(&array);
         let chunks = Chunks {
-            indices: ArrayShardedReadableExtCache::new(&array),
+            indices: in_parts.then(|| ArrayShardedReadableExtCache::new(&array)),
             array,
             chunk: chunk.clone(),
             item: geometry.item,

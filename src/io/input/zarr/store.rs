@@ -93,6 +93,14 @@ impl Store {
         Ok(Self::Zip(inside.collect()))
     }
 
+    /// Whether reading a part of any key within `prefix` inflates all of that key.
+    pub fn is_deflated(&self, prefix: &str) -> bool {
+        let Self::Zip(members) = self else { return false };
+        let within =
+            members.range(prefix.to_owned()..).take_while(|pair| pair.0.starts_with(prefix));
+        within.map(|pair| pair.1).any(|member| member.is_deflated)
+    }
+
     /// `None` if nothing is stored under `key`.
     pub fn len(&self, key: &str) -> io::Result<Option<u64>> {
         match self {
