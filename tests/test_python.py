@@ -294,6 +294,17 @@ def test_a_failed_fit_or_save_loses_nothing(tmp_path):
         model.save(data)
     with pytest.raises(ValueError, match="not a whole srec-mpi result"):
         load(data)
+    for call in (load, model.save):
+        with pytest.raises(FileNotFoundError):
+            call(tmp_path / "absent" / "model.h5")
+
+
+def test_a_warning_names_the_callers_line():
+    x = X * [1, 1e4, 1, 1e-3, 1, 1]
+    for call in (quick().fit, quick().fit_predict, quick().partial_fit, make_pipeline(quick()).fit):
+        with pytest.warns(UserWarning) as caught:
+            call(x)
+        assert {warning.filename for warning in caught} == {__file__}
 
 
 def test_the_tree_is_scipys_and_its_levels_nest():

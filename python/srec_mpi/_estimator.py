@@ -1,5 +1,6 @@
 """The scikit-learn estimator."""
 
+import inspect
 import json
 import warnings
 from collections.abc import Mapping
@@ -194,9 +195,10 @@ class SREC(ClusterMixin, BaseEstimator):
     def save(self, path: str | PathLike[str]) -> None:
         """Writes the model as a result with no rows, for `load` and `srec-mpi predict`.
 
-        It replaces an earlier result, but no other file.
+        It replaces an earlier result, but no other file. Raises OSError if there is no such folder.
         """
         check_is_fitted(self)
+        Path(path).parent.stat()
         self._model.save(path)
 
     def _request(self, seed: int | None = None) -> Request:
@@ -209,7 +211,7 @@ class SREC(ClusterMixin, BaseEstimator):
     def _adopt(self, model: Model, found: Mapping[str, NDArray[Any]]) -> Self:
         """Replaces all that an earlier fit left."""
         for message in model.warnings if found else []:
-            warnings.warn(message, stacklevel=4)
+            warnings.warn(message, stacklevel=_callers_level())
         for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
             delattr(self, name)
         self._model = model
@@ -250,12 +252,21 @@ class SREC(ClusterMixin, BaseEstimator):
         super().__setstate__(state)
 
 
+def _callers_level() -> int:
+    """The `stacklevel` of the user's own call, so that a warning names that line."""
+    frame, level = inspect.currentframe(), 0
+    while frame and frame.f_globals.get("__name__", "").startswith(("srec_mpi.", "sklearn.")):
+        frame, level = frame.f_back, level + 1
+    return level
+
+
 def load(path: str | PathLike[str]) -> SREC:
     """Reads the model in a result of the program, or in a file from `SREC.save`.
 
-    The rows' values, such as `labels_`, are not read: there may be billions. Raises ValueError if
-    the file holds no whole result.
+    The rows' values, such as `labels_`, are not read: there may be billions. Raises OSError if
+    the file cannot be opened, and ValueError if it holds no whole result.
     """
+    Path(path).open("rb").close()
     model = Model.load(path)
     estimator = SREC()._adopt(model, {})
     used = estimator.summary_
