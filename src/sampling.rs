@@ -3,12 +3,13 @@
 
 use crate::comm::{Comm, Spread, owner};
 use crate::error::Result;
-use crate::io::input::{Side, Tile};
+use crate::io::input::{Held, Side, Tile};
 use crate::io::source::Source;
 use crate::matrix::{RowSlices, matrix, median};
 use crate::rng::{Permutation, Seed, mix};
 use bytemuck::{Pod, zeroed_vec};
 use ndarray::Array2;
+use std::cell::OnceCell;
 
 /// Wanted rows with fewer values than this between them are read in one call.
 const GAP_VALUES: usize = 1 << 12;
@@ -41,6 +42,9 @@ impl<T: Pod> Sample<T> {
 pub struct Sampler<'a> {
     source: &'a dyn Source,
     order: Order,
+    /// A count, and this rank's rows among the order's first so many. Every sample is a start of
+    /// the order, so one pass over a compressed file serves them all.
+    held: OnceCell<(usize, Held)>,
 }
 
 enum Order {
@@ -51,12 +55,13 @@ enum Order {
 
 impl<'a> Sampler<'a> {
     pub fn new(source: &'a dyn Source, seed: Seed) -> Self {
-        Self { source, order: Order::Shuffled(Permutation::new(source.rows(), seed)) }
+        let order = Order::Shuffled(Permutation::new(source.rows(), seed));
+        Self { source, order, held: OnceCell::new() }
     }
 
     /// Draws only these rows, in this order.
     pub fn listed(source: &'a dyn Source, rows: Vec<usize>) -> Self {
-        Self { source, order: Order::Listed(rows) }
+        Self { source, order: Order::Listed(rows), held: OnceCell::new() }
     }
 
     /// How many rows it can draw.
@@ -78,6 +83,7 @@ impl<'a> Sampler<'a> {
         convert: impl Fn(&Tile, &[usize]) -> Result<(Array2<T>, Vec<usize>)>,
     ) -> Result<Sample<T>> {
         let count = count.min(self.rows());
+        let (held_count, held) = self.held(comm)?;
         let (wanted, positions): (Vec<_>, Vec<_>) = self.own_rows(comm, count).into_iter().unzip();
         let own = comm.share(count);
         let (mut values, mut origin) = (zeroed_vec(own.len() * width), vec![None; own.len()]);
@@ -89,7 +95,7 @@ impl<'a> Sampler<'a> {
             let (wanted, mut positions) = rounds.next().unwrap_or_default();
             let (mut rows, mut places) =
                 (vec![Vec::new(); comm.size()], vec![Vec::new(); comm.size()]);
-            comm.agree(read_rows(self.source, wanted, |tile, numbers| {
+            let take = |tile: &Tile, numbers: &[usize]| {
                 let (converted, usable) = convert(tile, numbers)?;
                 let positions = positions.split_off(..numbers.len()).expect("one for each row");
                 for (row, at) in converted.each().zip(usable) {
@@ -98,7 +104,11 @@ impl<'a> Sampler<'a> {
                     places[rank].push([positions[at], numbers[at]]);
                 }
                 Ok(())
-            }))?;
+            };
+            comm.agree(match count <= *held_count {
+                true => held.read(wanted, take),
+                false => read_rows(self.source, wanted, take),
+            })?;
             for (row, [position, number]) in
                 comm.exchange(&rows).chunks(width).zip(comm.exchange(&places))
             {
@@ -115,6 +125,21 @@ impl<'a> Sampler<'a> {
         values.truncate(origin.len() * width);
         let rows = Spread::new(comm, matrix(values, width));
         Ok(Sample { origin: rows.with(matrix(origin, 1)), rows })
+    }
+
+    /// Collective.
+    fn held(&self, comm: &Comm) -> Result<&(usize, Held)> {
+        if let Some(held) = self.held.get() {
+            return Ok(held);
+        }
+        let count = self.source.rows_to_hold(comm.size()).min(self.rows());
+        let wanted = Vec::from_iter(self.own_rows(comm, count).into_iter().map(|pair| pair.0));
+        let mut held = Some(Held::default());
+        comm.agree(read_rows(self.source, &wanted, |tile, rows| {
+            held.take_if(|held| !held.push(tile, rows));
+            Ok(())
+        }))?;
+        Ok(self.held.get_or_init(|| held.map(|held| (count, held)).unwrap_or_default()))
     }
 
     /// The rows of this rank's hyperslab among the order's first `count`, rising, each with its

@@ -231,9 +231,63 @@ def field(x=CUBE, **options):
     return write
 
 
-def cytometry(kind, spare_bits=0):
-    table = np.c_[np.arange(ROWS) % 1000, X + spare_bits, Y]
-    return lambda path: writers.fcs(path, table, ["Time", *NAMES, "y"], kind, P2S="CD4/8")
+def cytometry(kind, added=0, **keywords):
+    table, names = np.c_[np.arange(ROWS) % 1000, X + added, Y], ["Time", *NAMES, "y"]
+    return lambda path: writers.fcs(path, table, names, kind, P2S="CD4/8", **keywords)
+
+
+def patch(path, at, content):
+    with path.open("r+b") as file:
+        file.seek(at)
+        file.write(content)
+
+
+def far_offsets(path):
+    """The data end past what the header can state, and one byte off."""
+    start = 10**8 - 1000
+    cytometry("<f4", BEGINDATA=start, ENDDATA=start + 32 * ROWS)(path)
+    patch(path, start, path.read_bytes()[8192:])
+    patch(path, 26, b"%8d99999999" % start)
+
+
+def supplement(path):
+    cytometry("<f4", X, BEGINSTEXT=4000, ENDSTEXT=4042)(path)
+    patch(path, 4000, b"/" + b"".join(b"$P%dG/2/" % at for at in range(2, 8)))
+
+
+def streamed(path):
+    netcdf(X, "f8", form="NETCDF3_CLASSIC", unlimited=True)(path)
+    patch(path, 4, b"\xff" * 4)
+
+
+def stored(x, meant, kind, **attributes):
+    """The bits of `meant` integers in a variable of another `kind`, with an offset back to X."""
+
+    def write(path):
+        netcdf(x.astype(meant).view(kind), kind)(path)
+        with netCDF4.Dataset(path, "a") as file:
+            file["X"].setncatts(attributes | {"add_offset": X[0, 0] - x[0, 0]})
+
+    return write
+
+
+def edited(write, key, **metadata):
+    def write_and_edit(path):
+        write(path)
+        file = path / "X" / key
+        file.write_text(json.dumps(json.loads(file.read_text()) | metadata))
+
+    return write_and_edit
+
+
+def parquet_of_other_types(path):
+    """Beside the features stand a map, nulls and old timestamps. One row group is empty."""
+    table = pa.table(FRAME.astype({"a": "u4", "b": "u2"}).assign(y=Y, at=pd.to_datetime(Y)))
+    pairs = pa.array([[(key, key) for key in range(9)]] * ROWS, pa.map_(pa.int8(), pa.float32()))
+    table = table.append_column("pairs", pairs).append_column("none", pa.nulls(ROWS))
+    with pq.ParquetWriter(path, table.schema, use_deprecated_int96_timestamps=True) as writer:
+        for part in (table[:0], table[:4000], table[:0], table[4000:]):
+            writer.write_table(part)
 
 
 def python_2_npy(path):
@@ -255,6 +309,9 @@ TYPES = {"a": "u1", "b": "f4", "c": "f2", "d": "Int64", "e": "u8"}
 DECIMALS = FRAME.map(lambda value: decimal.Decimal(value).quantize(decimal.Decimal("0.01")))
 NULLABLE = FRAME.astype({"b": "Int32"}).set_axis(IDS)
 BLOSC = {"id": "blosc", "cname": "lz4", "shuffle": 1}
+SLASHES = {"name": "v2", "separator": "/"}
+SHARDS = zarr.codecs.ShardingCodec(chunk_shape=(700, 4), index_location="start")
+TURNED = [zarr.codecs.TransposeCodec(order=(1, 0))]
 PACKED = {"X": {"dtype": "i2", "scale_factor": 0.5, "_FillValue": -999}}
 FIRST = {"input__feature_axis": 0}
 BESIDE = {"input__truth": "y.npy"}
@@ -332,6 +389,22 @@ FORMS = {
     "cells.zarr": (h5ad(scipy.sparse.csr_matrix(X)), {}),
     "v2-cube.zarr": (field(zarr_format=2, encoding=PACKED), {}),
     "v3-cube.zarr": (field(zarr_format=3), {}),
+    "nested.zarr": (zarr_group(version=2, chunks=(700, 4), chunk_key_encoding=SLASHES), {}),
+    "other-keys.zarr": (edited(zarr_group(version=2), ".zarray", _nczarr_array={}), {}),
+    "big-endian.zarr": (zarr_group(serializer=zarr.codecs.BytesCodec(endian="big")), {}),
+    "index-first.zarr": (zarr_group(chunks=(2800, 8), serializer=SHARDS, compressors=None), {}),
+    "turned-shards.zarr": (zarr_group(chunks=(700, 4), shards=(2800, 8), filters=TURNED), {}),
+    "zeros.zarr": (zarr_group(attributes={"_ARRAY_DIMENSIONS": ["a", "b"]}), {}),
+    "deflated-shards.zip": (zipped(zarr_group(chunks=(50, 6), shards=(4000, 6)), 8), {}),
+    "streamed.nc": (streamed, {}),
+    "byte-range.nc": (stored(X + 128, "u1", "i1", valid_range=np.int16([0, 255])), {}),
+    "signed.nc": (stored(X - 100, "i1", "u1", _Unsigned="false"), {}),
+    "index.parquet": (parquet(FRAME.set_axis(pd.Index(RNG.permutation(ROWS), name="n"))), {}),
+    "others.parquet": (parquet_of_other_types, {}),
+    "gain.fcs": (cytometry("<f4", [0, 7, 0, 0, 0, 0] * X, P3G=8), {}),
+    "uncounted.fcs": (cytometry(">u2", TOT=None), {}),
+    "far-offsets.fcs": (far_offsets, {}),
+    "supplement.fcs": (supplement, {}),
     "floats.fcs": (cytometry(">f4"), {}),
     "integers.fcs": (cytometry("<u2", 4096), {"input__columns": ["CD4/8", "b:f"]}),
 }
@@ -461,6 +534,35 @@ def test_declared_fill_values_are_skipped_and_counted(name, tmp_path):
     np.testing.assert_array_equal(
         result.labels.ravel(), cluster(nans, **QUICK, input__missing="skip").labels
     )
+
+
+def test_each_field_of_a_list_of_structs_has_its_own_name(tmp_path, reference):
+    rows = [[{"at": -value, "size": value} for value in row] for row in X.tolist()]
+    pq.write_table(pa.table({"peaks": rows}), tmp_path / "x.parquet")
+    assert_same(cluster(tmp_path / "x.parquet", **QUICK, input__columns="peaks.size"), reference)
+
+
+@pytest.mark.parametrize("ranks", [1, 3])
+@pytest.mark.parametrize("ending", ["csv", "parquet"])
+def test_a_column_that_repeats_a_value_far_down_gives_no_ids(ending, ranks, tmp_path, reference):
+    frame = FRAME.assign(name=[*IDS[:-1], IDS[2000]])
+    getattr(frame, f"to_{ending}")(path := tmp_path / f"x.{ending}", index=False)
+    result = cluster(path, ranks, **QUICK)
+    assert_same(result, reference)
+    assert "ids" not in result and '"name" repeats values' in " ".join(result.summary["notes"])
+
+
+@pytest.mark.parametrize("ending, rows", [("csv", 300), ("parquet", 3000), ("csv", 80_000)])
+def test_shuffled_row_numbers_are_ids_whatever_their_name(ending, rows, tmp_path):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"mass": rng.random(rows), "pay": rng.integers(10**9, size=rows)})
+    frame["patient"] = 500 + rng.permutation(rows)
+    getattr(frame, f"to_{ending}")(path := tmp_path / f"x.{ending}", index=False)
+    result = cluster(path, **QUICK)
+    assert result.summary["column_names"] == ["mass", "pay"]
+    np.testing.assert_array_equal(result["ids"].astype(int), frame["patient"])
+    getattr(frame.rank(method="first").astype(int), f"to_{ending}")(path, index=False)
+    assert cluster(path, **QUICK).summary["column_names"] == list(frame)
 
 
 def test_a_fill_value_of_zero_is_data(tmp_path, reference):

@@ -8,18 +8,19 @@ import numpy as np
 import scipy.sparse
 
 
-def fcs(path, x, names, kind="<f4", **keywords):
-    """An FCS 3.0 file. A keyword such as P1E is written as $P1E."""
+def fcs(path, x, names, kind="<f4", start=8192, **keywords):
+    """An FCS 3.0 file. A keyword such as P1E is written as $P1E, or left out if it is None."""
     data, kind = np.asarray(x).astype(kind).tobytes(), np.dtype(kind)
     text = {"MODE": "L", "NEXTDATA": 0, "PAR": len(names), "TOT": len(x)}
     text["BYTEORD"] = "4,3,2,1" if kind.byteorder == ">" else "1,2,3,4"
     text["DATATYPE"] = "I" if kind.kind == "u" else "FD"[kind.itemsize // 8]
     for at, name in enumerate(names, 1):
         text |= {f"P{at}N": name, f"P{at}B": 8 * kind.itemsize, f"P{at}R": 1024, f"P{at}E": "0,0"}
-    text |= {"BEGINDATA": 8192, "ENDDATA": 8191 + len(data)} | keywords
+    text |= {"BEGINDATA": start, "ENDDATA": (end := start + len(data) - 1)} | keywords
+    text = {key: value for key, value in text.items() if value is not None}
     pairs = "".join(f"${key}/{str(value).replace('/', '//')}/" for key, value in text.items())
-    offsets = "".join(f"{at:8}" for at in (58, 58 + len(pairs), 8192, 8191 + len(data), 0, 0))
-    path.write_bytes(f"FCS3.0    {offsets}/{pairs}".encode().ljust(8192) + data)
+    offsets = "".join(f"{at:8}" for at in (58, 58 + len(pairs), start, end, 0, 0))
+    path.write_bytes(f"FCS3.0    {offsets}/{pairs}".encode().ljust(start) + data)
     return path
 
 

@@ -34,6 +34,12 @@ pub trait Source {
     /// Ascending `rows` that lie within one of [`Self::tiles`].
     fn pick(&self, rows: &[usize]) -> Result<Tile>;
 
+    /// How many rows `ranks` should read for their samples in one pass, and hold. None need be
+    /// held where reading them again costs little.
+    fn rows_to_hold(&self, _ranks: usize) -> usize {
+        0
+    }
+
     /// Names a value's place for a message.
     fn place(&self, row: usize, column: usize) -> String;
 
@@ -105,6 +111,10 @@ impl Source for Input {
 
     fn pick(&self, rows: &[usize]) -> Result<Tile> {
         self.pick(rows)
+    }
+
+    fn rows_to_hold(&self, ranks: usize) -> usize {
+        self.rows_to_hold(ranks)
     }
 
     fn place(&self, row: usize, column: usize) -> String {

@@ -116,6 +116,10 @@ impl Matrix for Encoded {
         Ok(Tile::Double(matrix(wide, self.columns)))
     }
 
+    fn inflated_bytes(&self) -> usize {
+        self.numbers.inflated_bytes()
+    }
+
     fn line_of(&self, row: usize) -> Option<usize> {
         self.numbers.line_of(row)
     }

@@ -9,6 +9,9 @@ use std::path::Path;
 /// How many of a table's first rows tell what its columns hold.
 pub const HEAD_ROWS: usize = 1000;
 
+/// A measurement that should show this many repeats shows none once in 20,000 times.
+const TELLING_REPEATS: usize = 10;
+
 /// A category's column is named by its text column, this mark and the category.
 pub const CATEGORY_MARK: char = '=';
 
@@ -22,6 +25,10 @@ pub enum Content {
     Padded,
     /// Whole numbers that only rise: ids with gaps, or a sorted measurement.
     Rising,
+    /// Whole numbers that never repeat, where those of a measurement would.
+    Shuffled,
+    /// Whole numbers with no repeat among so many possible ones that this may be chance.
+    Scattered(u64),
     Text,
     Empty,
 }
@@ -32,7 +39,26 @@ impl Content {
         match values.len() {
             5.. if steps().all(|step| step == 1) => Self::Serial,
             20.. if steps().all(|step| step > 0) => Self::Rising,
+            count @ 20.. if are_distinct(values.iter()) => {
+                let ends = values.iter().min().zip(values.iter().max());
+                let span = ends.map_or(0, |(least, most)| most.abs_diff(*least));
+                // Chance would give at least count² / (2 span) repeats.
+                let is_telling = (count * count / (2 * TELLING_REPEATS)) as u64 > span;
+                if is_telling { Self::Shuffled } else { Self::Scattered(span) }
+            }
             _ => Self::Numbers,
+        }
+    }
+
+    /// In a long table, shuffled row numbers show by spanning just the count of its `rows`.
+    pub fn among(self, rows: usize) -> Self {
+        match self {
+            Self::Scattered(span)
+                if rows > HEAD_ROWS && (rows - rows / 50..rows).contains(&(span as usize)) =>
+            {
+                Self::Shuffled
+            }
+            other => other,
         }
     }
 
@@ -61,6 +87,8 @@ pub struct Roles {
     pub categories: Vec<usize>,
     /// The column that identifies rows, where the settings name none.
     pub ids: Option<usize>,
+    /// That column, for a message.
+    pub ids_name: Option<String>,
     pub notes: Vec<String>,
 }
 
@@ -246,7 +274,14 @@ impl Heading<'_> {
         let sides = settings.side_names().filter_map(|name| self.find(name).transpose());
         let sides: Vec<usize> = sides.collect::<Result<_>>()?;
         let free = || (0..self.count).filter(|column| !sides.contains(column));
-        let reason = |column| self.reason_to_leave_out(column, contents?[column]);
+        // Several shuffled columns are more likely the ranks of measurements.
+        let shuffled =
+            free().filter(|&at| contents.is_some_and(|all| all[at] == Content::Shuffled));
+        let are_ranks = shuffled.count() > 1;
+        let reason = |column: usize| match contents?[column] {
+            Content::Shuffled if are_ranks => self.reason_to_leave_out(column, Content::Numbers),
+            content => self.reason_to_leave_out(column, content),
+        };
         let mut features = self.chosen(&settings.columns, &sides)?;
         let (mut notes, mut categories) = (Vec::new(), Vec::new());
         // Without names, only a model with categories can say which columns it wants.
@@ -292,9 +327,6 @@ impl Heading<'_> {
             columns.find(|&column| settings.ids.is_none() && is_distinct(column))
         };
         let ids = first(Reason::Id).or_else(|| first(Reason::Text));
-        notes.extend(ids.map(|column| {
-            format!("column {} gives the row ids, and is not a feature", self.describe(column))
-        }));
         for (kind, why) in [
             (Reason::Id, "ids or row numbers"),
             (Reason::Text, "not numbers"),
@@ -314,14 +346,15 @@ impl Heading<'_> {
                 listed((0..self.count).map(|column| self.describe(column)))
             );
         }
-        // An id with an unusual name looks like any other number.
+        // An id of random digits looks like any other number.
         if contents.is_some() && self.names.is_some() && is_automatic {
             let names = listed(features.iter().map(|&column| self.describe(column)));
             notes.push(format!("the features are the columns {names}"));
         }
         let feature_names = (self.names.is_some() || !categories.is_empty())
             .then(|| features.iter().map(|&column| self.name(column)).collect());
-        Ok(Roles { features, feature_names, categories, ids, notes })
+        let ids_name = ids.map(|column| self.describe(column));
+        Ok(Roles { features, feature_names, categories, ids, ids_name, notes })
     }
 
     fn reason_to_leave_out(&self, column: usize, content: Content) -> Option<Reason> {
@@ -333,7 +366,7 @@ impl Heading<'_> {
             _ if name.is_some_and(|name| names_an_id(name)) => Some(Reason::Id),
             Content::Text => Some(Reason::Text),
             _ if self.count == 1 => None,
-            Content::Serial | Content::Padded => Some(Reason::Id),
+            Content::Serial | Content::Padded | Content::Shuffled => Some(Reason::Id),
             _ => name.is_some_and(|name| names_a_class(name)).then_some(Reason::Class),
         }
     }

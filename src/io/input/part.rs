@@ -28,6 +28,17 @@ pub trait Matrix {
         None
     }
 
+    /// The bytes that a rank must keep, if a second pass over all rows is to inflate nothing.
+    fn inflated_bytes(&self) -> usize {
+        0
+    }
+
+    /// The bytes that a row takes in a tile, if it has `columns`.
+    fn row_bytes(&self, columns: usize) -> usize {
+        // An entry is a column's number and a double.
+        self.entries_per_row().map_or(8 * columns, |entries| 12 * entries + 8)
+    }
+
     /// The line of a text file that holds `row`.
     fn line_of(&self, _row: usize) -> Option<usize> {
         None
@@ -84,6 +95,8 @@ pub struct Part {
     /// The labels of an earlier result.
     pub within: Option<Box<dyn Column>>,
     pub ids: Option<Box<dyn Column>>,
+    /// The column of `ids` for a message, if it was chosen by its first rows.
+    pub guessed_ids: Option<String>,
     pub member_labels: Vec<Box<dyn Column>>,
     /// What the user should know about how the file was read.
     pub notes: Vec<String>,
@@ -125,6 +138,7 @@ impl Part {
             known: None,
             within: None,
             ids: None,
+            guessed_ids: roles.ids_name,
             member_labels: Vec::new(),
             notes: roles.notes,
         }

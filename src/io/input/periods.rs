@@ -79,4 +79,8 @@ impl Matrix for Joined {
         }
         Ok(Tile::Double(band.1.part(rows.start - band.0.start..rows.end - band.0.start).to_owned()))
     }
+
+    fn inflated_bytes(&self) -> usize {
+        self.periods.iter().map(|period| period.inflated_bytes()).fold(0, usize::saturating_add)
+    }
 }

@@ -11,12 +11,43 @@ use std::cell::Cell;
 use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
 use std::io::Read;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::rc::Rc;
 use std::sync::Arc;
 
 /// Each copy follows a record of how making it went, padded to this many bytes.
 const RECORD: usize = 4096;
+
+/// One byte of the file, locked against the other ranks, each of which opened it by itself.
+pub struct Lock<'a>(&'a File, u64);
+
+impl<'a> Lock<'a> {
+    pub fn take(file: &'a File, at: u64) -> std::io::Result<Self> {
+        let lock = Self(file, at);
+        lock.set(libc::F_WRLCK as _).map(|()| lock)
+    }
+
+    fn set(&self, kind: libc::c_short) -> std::io::Result<()> {
+        // SAFETY: zeros are a valid `flock`, and count its start from that of the file.
+        let mut range: libc::flock = unsafe { std::mem::zeroed() };
+        (range.l_type, range.l_start, range.l_len) = (kind, self.1 as _, 1);
+        // SAFETY: the file is open, and the call only reads `range`.
+        while unsafe { libc::fcntl(self.0.as_raw_fd(), libc::F_OFD_SETLKW, &range) } != 0 {
+            let cause = std::io::Error::last_os_error();
+            if cause.kind() != std::io::ErrorKind::Interrupted {
+                return Err(cause);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Lock<'_> {
+    fn drop(&mut self) {
+        let _ = self.set(libc::F_UNLCK as _);
+    }
+}
 
 #[derive(Clone)]
 pub struct Scratch {
@@ -61,20 +92,25 @@ impl Draft<'_> {
     }
 }
 
+/// Collective. A file in `TMPDIR` that this node's ranks share, and that ends with the last of them.
+pub fn nameless_file(comm: &Comm) -> std::io::Result<Arc<File>> {
+    let token = comm.on_root(|| RandomState::new().hash_one(0));
+    // Nodes may share the folder, but each needs a file of its own.
+    let node = sysinfo::System::host_name().unwrap_or_default();
+    let path = std::env::temp_dir().join(format!("srec-mpi-{token:016x}-{node}"));
+    let mut options = File::options();
+    options.read(true).write(true).create(true).mode(0o600).custom_flags(libc::O_NOFOLLOW);
+    let file = options.open(&path).map(Arc::new);
+    // Once this returns, every rank has the file open.
+    comm.total(0);
+    let _ = std::fs::remove_file(path);
+    file
+}
+
 impl Scratch {
     /// Collective.
     pub fn new(comm: &Comm) -> Self {
-        let token = comm.on_root(|| RandomState::new().hash_one(0));
-        // Nodes may share the folder, but each needs a file of its own.
-        let node = sysinfo::System::host_name().unwrap_or_default();
-        let path = std::env::temp_dir().join(format!("srec-mpi-{token:016x}-{node}"));
-        let mut options = File::options();
-        options.read(true).write(true).create(true).mode(0o600).custom_flags(libc::O_NOFOLLOW);
-        let file = options.open(&path).map(Arc::new).map_err(|cause| cause.to_string());
-        // Once this returns, every rank has the file open.
-        comm.total(0);
-        let _ = std::fs::remove_file(path);
-        Self { file, end: Rc::default() }
+        Self { file: nameless_file(comm).map_err(|cause| cause.to_string()), end: Rc::default() }
     }
 
     /// The copy of `name` that `make` writes. It returns the copy's length.
@@ -96,10 +132,8 @@ impl Scratch {
             }
             outcome
         };
-        file.lock().or_failure(|| failed(name))?;
-        let outcome = once();
-        file.unlock().or_failure(|| failed(name))?;
-        let len = outcome?;
+        let _lock = Lock::take(file, at).or_failure(|| failed(name))?;
+        let len = once()?;
         self.end.set(start + len);
         Ok(Bytes::within(file.clone(), start..start + len))
     }
@@ -116,5 +150,17 @@ impl Scratch {
             }
             Ok(len)
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::os::unix::fs::MetadataExt;
+
+    #[test]
+    fn the_file_has_no_name_and_is_closed_to_others() {
+        let facts = nameless_file(&Comm::solo()).unwrap().metadata().unwrap();
+        assert_eq!((facts.nlink(), facts.mode() & 0o077), (0, 0));
     }
 }

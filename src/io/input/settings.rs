@@ -41,6 +41,8 @@ pub struct InputSettings {
     pub header: Option<bool>,
     /// A text file's decimal mark, where its contents do not tell.
     pub decimal: Option<Decimal>,
+    /// Whether to apply an FCS file's spillover matrix, where its values do not tell.
+    pub compensate: Option<bool>,
     /// The columns of a fitted model, which are looked for by name.
     #[serde(skip)]
     pub fitted_columns: Option<Arc<[String]>>,

@@ -7,7 +7,7 @@ use super::scratch::Scratch;
 use super::settings::{InputSettings, Missing};
 use super::side::SideFile;
 use super::tile::{Cells, Tile};
-use super::{binary, categories, columns, files, paths, periods};
+use super::{binary, categories, columns, files, ids, paths, periods};
 use crate::comm::Comm;
 use crate::error::{Result, refuse};
 use crate::io::output::ours;
@@ -32,8 +32,8 @@ impl Input {
             refuse!("the config names no data; add path = \"data.h5\" under [input]");
         }
         let paths = comm.on_root(|| paths::expand(&settings.path, &ours::is_output))?;
-        binary::share_among(comm.size());
         let scratch = &Scratch::new(comm);
+        binary::share_through(comm);
         let mut elsewhere = Vec::new();
         let mut is_inside = |side, name: &str| -> Result<bool> {
             let file = SideFile::open(comm, scratch, &paths[0], name, matches!(side, Side::Ids))?;
@@ -62,6 +62,7 @@ impl Input {
             others.extend(parts[1..].iter().map(|part| part.path.clone()));
             parts = vec![periods::join(parts)?];
         }
+        ids::confirm(comm, &mut parts)?;
         let Some(first) = parts.first() else {
             refuse!("{} has no rows of data: there is nothing to cluster", paths[0].display())
         };
@@ -77,8 +78,13 @@ impl Input {
             parts[without].notes.push(note);
             parts.iter_mut().for_each(|part| part.ids = None);
         }
+        for part in parts.iter_mut().filter(|part| part.ids.is_some()) {
+            let note = |column| format!("column {column} gives the row ids, and is not a feature");
+            part.notes.splice(..0, part.guessed_ids.as_ref().map(note));
+        }
         let parts = categories::encode(comm, parts, settings.fitted_columns.as_deref())?;
         let mut input = Self { side_files: others, ..Self::new(parts, settings.missing)? };
+        binary::expect_inflated(input.inflated_bytes());
         elsewhere.into_iter().try_for_each(|(side, file)| input.attach(side, file))?;
         settings.within.iter().try_for_each(|within| input.limit_to(comm, scratch, within))?;
         input.pairs = Pairs {
@@ -218,6 +224,24 @@ impl Input {
     pub fn row_values(&self) -> usize {
         let of = |part: &Part| Tile::row_values(part.matrix.entries_per_row(), part.columns);
         self.parts.iter().map(|(_, part)| of(part)).max().unwrap_or(1)
+    }
+
+    fn inflated_bytes(&self) -> usize {
+        self.parts
+            .iter()
+            .map(|(_, part)| part.matrix.inflated_bytes())
+            .fold(0, usize::saturating_add)
+    }
+
+    /// How many rows `ranks` should read for their samples in one pass, and hold.
+    pub fn rows_to_hold(&self, ranks: usize) -> usize {
+        let row_bytes = self.parts.iter().map(|(_, part)| part.matrix.row_bytes(part.columns));
+        binary::rows_to_hold(
+            self.inflated_bytes(),
+            self.rows(),
+            row_bytes.fold(1, usize::max),
+            ranks,
+        )
     }
 
     fn part_of(&self, rows: Range<usize>) -> (&Part, Range<usize>) {

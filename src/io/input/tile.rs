@@ -3,13 +3,14 @@
 use crate::linalg::Sparse;
 use crate::matrix::RowSlices;
 use ndarray::Array2;
+use serde::{Deserialize, Serialize};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 /// With more than one entry in this many values, dense rows are the quicker.
 const SPARSE_ONE_IN: usize = 16;
 
 /// Row-major values, in the narrowest float type that holds them exactly.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub enum Tile {
     Single(Array2<f32>),
     Double(Array2<f64>),
@@ -34,6 +35,14 @@ impl Tile {
             Self::Single(values) => values.nrows(),
             Self::Double(values) => values.nrows(),
             Self::Sparse(values) => values.rows(),
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        match self {
+            Self::Single(values) => size_of_val(values.flat()),
+            Self::Double(values) => size_of_val(values.flat()),
+            Self::Sparse(values) => size_of_val(values.data()) + size_of_val(values.indices()),
         }
     }
 

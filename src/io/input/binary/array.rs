@@ -1,32 +1,37 @@
 //! Any range of an N-d array's items in row-major order, however the file lays them out.
 //!
 //! A plain row-major array is read in place. A chunked or turned one is read in *windows*:
-//! runs of whole rows that end where chunks end, so that no chunk is decompressed twice in a pass.
+//! runs of whole rows that end where chunks end, as far as their size allows.
 
 use super::cache;
 use super::geometry::{Geometry, strides};
 use super::packing::Packing;
+use super::pieces::{self, Pieces};
 use super::raw::{PAGE, RawFile};
 use super::transpose::reorder;
 use crate::error::{Context, Result};
-use crate::io::input::limits::MAX_UNPACKED_BYTES;
-use crate::io::input::scratch::Scratch;
 use std::ops::Range;
 use std::rc::Rc;
 
 const SMALLEST_WINDOW: usize = 1 << 18;
 const LARGEST_WINDOW: usize = 1 << 27;
-/// Past this many, a copy is made. Ranks share the rereading, but one on each node makes the copy.
-const MOST_REREADS: usize = 8;
 
 /// Reads a box, given along the stored axes, into `out` in row-major order.
 pub trait Blocks {
     fn read(&self, block: &[Range<usize>], out: &mut [u8]) -> std::io::Result<()>;
+
+    fn is_compressed(&self) -> bool {
+        true
+    }
 }
 
 /// Reads the items of a row-major array from `first` on. It is quickest when reads follow on.
 pub trait Stream {
     fn read(&self, first: usize, out: &mut [u8]) -> Result<()>;
+
+    fn is_compressed(&self) -> bool {
+        false
+    }
 }
 
 pub enum Storage {
@@ -46,8 +51,10 @@ pub struct Array {
     /// A window holds one index of each axis before this one, and all of each axis after it.
     window_axis: usize,
     window_height: usize,
-    /// How many times one pass must decompress each chunk.
-    pub rereads: usize,
+    /// How many windows each chunk lies in.
+    windows_per_chunk: usize,
+    /// `None` if the file is as quick to read as a copy would be.
+    pieces: Option<Pieces>,
     /// Whether parts were never written, and read as the fill value.
     pub has_gaps: bool,
 }
@@ -67,30 +74,6 @@ impl Array {
             has_gaps: self.has_gaps,
             ..Self::with_row_axes(name, row_axes, geometry, storage, packing)
         }
-    }
-
-    /// An uncompressed copy, if a turned view needs very many `rereads`, as when each chunk is
-    /// the map of one time step.
-    pub fn unpacked(&self, rereads: usize, scratch: &Scratch) -> Result<Option<Self>> {
-        let Geometry { order, item, .. } = &self.geometry;
-        let stored = self.turned(order, order.len() - 1);
-        if rereads <= MOST_REREADS * stored.rereads
-            || self.geometry.bytes() > MAX_UNPACKED_BYTES as f64
-        {
-            return Ok(None);
-        }
-        let bytes = scratch.make(&self.name, |draft| {
-            let (step, mut buffer) = (SMALLEST_WINDOW.div_ceil(*item), Vec::new());
-            for first in (0..self.items()).step_by(step) {
-                buffer.resize(step.min(self.items() - first) * item, 0);
-                stored.read_into(first, &mut buffer)?;
-                draft.write_at(&buffer, (first * item) as u64)?;
-            }
-            Ok((self.items() * item) as u64)
-        })?;
-        let raw = Storage::Raw(RawFile::within(&self.name, &bytes, 0, &self.geometry, None)?);
-        let copy = Self::new(self.name.clone(), self.geometry.clone(), raw, self.packing.clone());
-        Ok(Some(Self { has_gaps: self.has_gaps, ..copy }))
     }
 
     fn with_row_axes(
@@ -125,13 +108,19 @@ impl Array {
         let height = wanted.min(LARGEST_WINDOW / step);
         let spanned = |axis: usize| unit[axis].min(shape[axis]);
         let rereads = (0..axis).map(spanned).product::<usize>() * spanned(axis).div_ceil(height);
+        let is_compressed = matches!(&*storage, Storage::Library(from, _) if from.is_compressed());
+        let pieces = (chunked && (is_compressed || rereads > 2)).then(|| {
+            let window = [&vec![1; axis][..], &[height], &shape[axis + 1..]].concat();
+            Pieces::new(&name, &geometry, &unit, &window)
+        });
         Self {
             name,
+            pieces,
             packing,
             number: cache::new_owner(),
             window_axis: axis,
             window_height: height,
-            rereads: if chunked { rereads } else { 1 },
+            windows_per_chunk: if chunked { rereads } else { 1 },
             has_gaps: false,
             storage,
             geometry,
@@ -140,6 +129,22 @@ impl Array {
 
     pub fn items(&self) -> usize {
         self.geometry.shape.iter().product()
+    }
+
+    /// The bytes that a rank must keep, if a second pass is to inflate nothing. A stream's cannot
+    /// be kept, and count as endless.
+    pub fn inflated_bytes(&self) -> usize {
+        match &*self.storage {
+            Storage::Stream(stream) if stream.is_compressed() => usize::MAX,
+            _ if self.pieces.is_some() => self.items() * self.geometry.item,
+            _ => 0,
+        }
+    }
+
+    /// How many times one pass must inflate each chunk.
+    pub fn rereads(&self) -> usize {
+        let is_kept = self.windows_per_chunk == 1 || pieces::has_room(self.inflated_bytes());
+        if is_kept { 1 } else { self.windows_per_chunk }
     }
 
     fn failed(&self) -> String {
@@ -220,7 +225,11 @@ impl Array {
         let stored = self.geometry.stored(block);
         let read = |out: &mut [u8]| match &*self.storage {
             Storage::Raw(raw) => raw.read_block(&stored, out).or_input(|| self.failed()),
-            Storage::Library(blocks, _) => blocks.read(&stored, out).or_input(|| self.failed()),
+            Storage::Library(blocks, _) => match &self.pieces {
+                Some(pieces) => pieces.read(&stored, out, |block, out| blocks.read(block, out)),
+                None => blocks.read(&stored, out),
+            }
+            .or_input(|| self.failed()),
             Storage::Stream(_) => unreachable!("a stream is read in place"),
         };
         if self.geometry.is_in_order() {

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-const BUDGET_BYTES: usize = 256 << 20;
+pub const BUDGET_BYTES: usize = 256 << 20;
 /// What is kept of an array that cannot stay whole: enough to read a batch's side columns.
 const PASSING_BYTES: usize = 16 << 20;
 

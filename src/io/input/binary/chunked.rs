@@ -12,9 +12,22 @@ pub fn read_by_chunks(
     out: &mut [u8],
     decode: impl Fn(&[Range<usize>], &[Range<usize>]) -> std::io::Result<(Vec<u8>, bool)>,
 ) -> std::io::Result<()> {
+    read_by_chunks_from(0.0, block, chunk, item, out, decode)
+}
+
+/// The same, starting with the chunk that lies this share of the way through them.
+pub fn read_by_chunks_from(
+    start: f64,
+    block: &[Range<usize>],
+    chunk: &[usize],
+    item: usize,
+    out: &mut [u8],
+    decode: impl Fn(&[Range<usize>], &[Range<usize>]) -> std::io::Result<(Vec<u8>, bool)>,
+) -> std::io::Result<()> {
     let axes = block.iter().zip(chunk);
     let grid: Vec<_> = axes.map(|(axis, &len)| axis.start / len..axis.end.div_ceil(len)).collect();
-    for place in corners(&grid) {
+    let first = (start * bytes_in(&grid, 1) as f64) as usize;
+    for place in corners(&grid).skip(first).chain(corners(&grid).take(first)) {
         let whole: Vec<_> =
             place.iter().zip(chunk).map(|(at, len)| at * len..(at + 1) * len).collect();
         let overlap =

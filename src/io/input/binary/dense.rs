@@ -63,6 +63,13 @@ impl Dense {
         }
     }
 
+    /// Whether f32 holds all the values exactly.
+    fn is_single(&self) -> bool {
+        let exact =
+            |run: &Run| run.number.fits_single() && run.first.array.packing.scaling.is_none();
+        self.runs.iter().all(exact)
+    }
+
     fn read_as<T: Target + Element>(&self, rows: Range<usize>) -> Result<Array2<T>> {
         let mut values = bytemuck::zeroed_vec::<T>(rows.len() * self.columns);
         let is_whole = |run: &Run| run.first.row_bytes() == run.columns.len() * run.number.size;
@@ -121,11 +128,18 @@ impl Dense {
 
 impl Matrix for Dense {
     fn read(&self, rows: Range<usize>) -> Result<Tile> {
-        let exact =
-            |run: &Run| run.number.fits_single() && run.first.array.packing.scaling.is_none();
-        match self.runs.iter().all(exact) {
+        match self.is_single() {
             true => self.read_as(rows).map(Tile::Single),
             false => self.read_as(rows).map(Tile::Double),
         }
+    }
+
+    fn inflated_bytes(&self) -> usize {
+        let arrays = self.runs.chunk_by(|a, b| Rc::ptr_eq(&a.first.array, &b.first.array));
+        arrays.map(|runs| runs[0].first.array.inflated_bytes()).fold(0, usize::saturating_add)
+    }
+
+    fn row_bytes(&self, columns: usize) -> usize {
+        columns * if self.is_single() { 4 } else { 8 }
     }
 }

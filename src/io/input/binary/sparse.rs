@@ -227,6 +227,11 @@ impl Matrix for Rows {
         }
     }
 
+    fn inflated_bytes(&self) -> usize {
+        let Sparse { starts, indices, values, .. } = &self.sparse;
+        [starts, indices, values].iter().map(|part| part.0.array.inflated_bytes()).sum()
+    }
+
     fn entries_per_row(&self) -> Option<usize> {
         Tile::entries_per_row(self.sparse.values.len(), (self.sparse.shape[0], self.columns))
     }

@@ -39,7 +39,7 @@ impl Entry {
             return Ok(Content::Numbers);
         }
         let head = field.numbers(*number, 0..rows.min(HEAD_ROWS))?;
-        let content = Content::of_integers(&head);
+        let content = Content::of_integers(&head).among(rows);
         if !content.rises() {
             return Ok(content);
         }
@@ -174,12 +174,12 @@ impl Table {
             };
             dense.push(field, *number);
         }
-        let slowest = dense.runs.iter().map(|run| &run.first.array).max_by_key(|a| a.rereads);
-        roles.notes.extend(slowest.filter(|array| array.rereads > 2).map(|array| {
+        let arrays = dense.runs.iter().map(|run| &run.first.array);
+        let slowest = arrays.map(|array| (array.rereads(), &array.name)).max();
+        roles.notes.extend(slowest.filter(|slowest| slowest.0 > 1).map(|(rereads, name)| {
             format!(
-                "the chunks of {} span so many rows that each is read {} times in a pass; chunks \
-                 of fewer rows would be faster",
-                array.name, array.rereads
+                "the chunks of {name} span so many rows that each is read {rereads} times in a pass; \
+                 chunks of fewer rows would be faster, or room for a copy in TMPDIR"
             )
         }));
         for array in dense.runs.iter().map(|run| &run.first.array).filter(|array| array.has_gaps) {

@@ -19,6 +19,7 @@ pub struct Reader {
     /// The chunks' shape, if they are read one by one.
     chunk: Option<Vec<usize>>,
     gzip: Option<Gzip>,
+    has_filters: bool,
 }
 
 /// The filters around deflate.
@@ -48,7 +49,8 @@ impl Reader {
             let items: f64 = chunk.iter().map(|&len| len as f64).product();
             CHUNK_BYTES.contains(&(items * memory.size() as f64))
         });
-        Ok(Self { dataset: handle, memory, chunk, gzip: gzip.filter(|_| as_stored) })
+        let (gzip, has_filters) = (gzip.filter(|_| as_stored), !filters.is_empty());
+        Ok(Self { dataset: handle, memory, chunk, gzip, has_filters })
     }
 
     /// The whole chunk at `corner`. `None` leaves it to the library, to read or to report.
@@ -76,6 +78,10 @@ impl Reader {
 }
 
 impl Blocks for Reader {
+    fn is_compressed(&self) -> bool {
+        self.has_filters
+    }
+
     fn read(&self, block: &[Range<usize>], out: &mut [u8]) -> std::io::Result<()> {
         let is_narrow = |chunk: &&Vec<usize>| chunk.last() < block.last().map(Range::len).as_ref();
         let Some(chunk) =

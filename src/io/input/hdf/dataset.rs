@@ -24,7 +24,8 @@ const MATLAB_NUMBERS: [&str; 11] = [
     "uint64",
 ];
 
-fn read_texts(
+/// A box of text of any length, in the dataset itself or in a `member` of its records.
+pub fn read_texts(
     dataset: &Dataset,
     member: Option<&str>,
     block: &[Range<usize>],

@@ -9,4 +9,6 @@ mod object;
 mod storage;
 mod types;
 
+pub use attributes::read as read_attribute;
+pub use dataset::read_texts;
 pub use object::with_root;

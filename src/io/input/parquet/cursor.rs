@@ -1,8 +1,10 @@
 //! Any rows of one column. A read that follows on from the last one decodes nothing twice.
 
+use super::pages::EvenPages;
 use crate::error::{Context, Result, refuse};
 use crate::io::input::limits::MAX_DECODED_BYTES;
 use crate::io::input::pool::Bytes;
+use parquet::column::page::PageReader;
 use parquet::column::reader::ColumnReaderImpl;
 use parquet::data_type::DataType;
 use parquet::errors::ParquetError;
@@ -71,6 +73,7 @@ struct Cursors {
 struct Cursor<T: DataType> {
     reader: ColumnReaderImpl<T>,
     group: usize,
+    width: usize,
     row: usize,
 }
 
@@ -161,9 +164,11 @@ impl File {
         Ok(())
     }
 
+    /// A row should have `width` values, which is 0 while that is not known.
     pub fn read<T: DataType>(
         self: &Rc<Self>,
         column: usize,
+        width: usize,
         rows: Range<usize>,
     ) -> Result<Records<T::T>> {
         self.mark_used();
@@ -186,7 +191,7 @@ impl File {
         }
         let cursor = cursors.by_column.entry(column).or_insert_with(|| Box::new(None::<Cursor<T>>));
         let cursor = cursor.downcast_mut().expect("a column has one type");
-        let records = self.decode::<T>(cursor, column, rows);
+        let records = self.decode::<T>(cursor, column, width, rows);
         if records.is_err() {
             *cursor = None;
         }
@@ -204,6 +209,7 @@ impl File {
         &self,
         cursor: &mut Option<Cursor<T>>,
         column: usize,
+        width: usize,
         mut rows: Range<usize>,
     ) -> parquet::errors::Result<Records<T::T>> {
         let mut out = Records {
@@ -214,15 +220,22 @@ impl File {
         while !rows.is_empty() {
             let group = self.starts.partition_point(|&start| start <= rows.start) - 1;
             let own = self.starts[group]..self.starts[group + 1];
-            let mut at = match cursor.take().filter(|at| at.group == group && at.row <= rows.start)
-            {
+            let follows =
+                |at: &Cursor<T>| (at.group, at.width) == (group, width) && at.row <= rows.start;
+            let mut at = match cursor.take().filter(follows) {
                 Some(at) => at,
                 None => {
                     let chunk = self.metadata.row_group(group).column(column);
                     let pages =
                         SerializedPageReader::new(self.bytes.clone(), chunk, own.len(), None)?;
-                    let reader = ColumnReaderImpl::new(chunk.column_descr_ptr(), Box::new(pages));
-                    Cursor { reader, group, row: own.start }
+                    let values = own.len().checked_mul(width).filter(|_| width > 1);
+                    let pages: Box<dyn PageReader> =
+                        match values == Some(chunk.num_values() as usize) {
+                            true => Box::new(EvenPages { pages, width, passed: 0 }),
+                            false => Box::new(pages),
+                        };
+                    let reader = ColumnReaderImpl::new(chunk.column_descr_ptr(), pages);
+                    Cursor { reader, group, width, row: own.start }
                 }
             };
             let (gap, count) = (rows.start - at.row, rows.end.min(own.end) - rows.start);

@@ -33,6 +33,14 @@ pub fn nulls(file: &File, column: usize) -> Option<u64> {
         .try_fold(0_u64, |sum, nulls| sum.checked_add(nulls?))
 }
 
+/// A decimal's digits are a signed integer of any length, with its highest byte first.
+fn unscaled(bytes: &[u8]) -> f64 {
+    let sign = bytes.first().map_or(0, |&byte| byte as i8 >> 7);
+    // The sum counts the bits that differ from the sign, so that it stays exact.
+    let size = bytes.iter().fold(0.0, |sum, &byte| sum * 256.0 + f64::from(byte ^ sign as u8));
+    if sign < 0 { -1.0 - size } else { size }
+}
+
 impl Leaf {
     pub fn open(file: &Rc<File>, column: usize) -> Result<Self> {
         let schema = file.metadata.file_metadata().schema_descr().column(column);
@@ -45,6 +53,7 @@ impl Leaf {
                 Type::INT64 => leaf.first_length::<Int64Type>(),
                 Type::FLOAT => leaf.first_length::<FloatType>(),
                 Type::DOUBLE => leaf.first_length::<DoubleType>(),
+                Type::BYTE_ARRAY => leaf.first_length::<ByteArrayType>(),
                 _ => leaf.first_length::<FixedLenByteArrayType>(),
             }?;
         }
@@ -78,9 +87,7 @@ impl Leaf {
             Type::FIXED_LEN_BYTE_ARRAY if logical == Some(&LogicalType::Float16) => {
                 native(Class::Float, 4)
             }
-            Type::INT32 | Type::INT64 | Type::FIXED_LEN_BYTE_ARRAY if converted == DECIMAL => {
-                native(Class::Float, 8)
-            }
+            _ if converted == DECIMAL => native(Class::Float, 8),
             Type::INT64 if is_whole && converted == UINT_64 => native(Class::Unsigned, 8),
             Type::INT32 | Type::INT64 if is_plain && is_whole => native(Class::Signed, 8),
             Type::INT32 | Type::INT64 if is_plain => native(Class::Float, 8),
@@ -91,7 +98,7 @@ impl Leaf {
     /// The length of the first list that is not null, or 0 if the first rows have none.
     fn first_length<T: DataType>(&self) -> Result<usize> {
         for row in 0..self.file.rows().min(1 << 16) {
-            let records = self.file.read::<T>(self.column, row..row + 1)?;
+            let records = self.file.read::<T>(self.column, 0, row..row + 1)?;
             if !records.values.is_empty() {
                 return Ok(records.repetitions.len());
             }
@@ -147,8 +154,11 @@ impl Leaf {
         convert: impl Fn(&T::T) -> O,
     ) -> Result<()> {
         let (count, first_row) = (out.len() / size_of::<O>(), first / self.width);
-        let records =
-            self.file.read::<T>(self.column, first_row..first_row + count / self.width)?;
+        let records = self.file.read::<T>(
+            self.column,
+            self.width,
+            first_row..first_row + count / self.width,
+        )?;
         let places = out.chunks_exact_mut(size_of::<O>());
         let is_regular = records.values.len() == count
             && (!self.is_list()
@@ -173,7 +183,7 @@ impl Leaf {
         rows: Range<usize>,
         text: impl Fn(&T::T) -> Result<String>,
     ) -> Result<Cells> {
-        let (records, mut cells) = (self.file.read::<T>(self.column, rows.clone())?, Vec::new());
+        let (records, mut cells) = (self.file.read::<T>(self.column, 1, rows.clone())?, Vec::new());
         self.spread(&records, rows.start, |value| {
             cells.push(value.map_or(Ok(String::new()), &text))
         })?;
@@ -182,6 +192,10 @@ impl Leaf {
 }
 
 impl Stream for Leaf {
+    fn is_compressed(&self) -> bool {
+        true
+    }
+
     fn read(&self, first: usize, out: &mut [u8]) -> Result<()> {
         let decode = |first, out: &mut [u8]| self.decode(first, out);
         match self.number.filter(|_| !self.is_list()) {
@@ -215,15 +229,11 @@ impl Leaf {
                 })
             }
             (Type::INT64, _) => self.fill::<Int64Type, _>(first, out, 0, |&value| value),
-            // A decimal is a signed integer of any length, with its highest byte first.
+            (Type::BYTE_ARRAY, _) => self.fill::<ByteArrayType, _>(first, out, double, |value| {
+                unscaled(value.data()) / unit
+            }),
             _ if is_decimal => self.fill::<FixedLenByteArrayType, _>(first, out, double, |value| {
-                let sign = value.data().first().map_or(0, |&byte| byte as i8 >> 7);
-                // The sum counts the bits that differ from the sign, so that it stays exact.
-                let size = value
-                    .data()
-                    .iter()
-                    .fold(0.0, |sum, &byte| sum * 256.0 + f64::from(byte ^ sign as u8));
-                (if sign < 0 { -1.0 - size } else { size }) / unit
+                unscaled(value.data()) / unit
             }),
             _ => self.fill::<FixedLenByteArrayType, _>(first, out, single, |value| {
                 value

@@ -2,6 +2,7 @@
 
 mod cursor;
 mod leaf;
+mod pages;
 mod table;
 
 pub use table::{open, table};

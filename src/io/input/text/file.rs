@@ -72,7 +72,7 @@ impl TextFile {
             });
             read.map(|()| found)
         };
-        let mut contents = self.layout.contents.clone();
+        let mut contents = Vec::from_iter(self.layout.contents.iter().map(|own| own.among(rows)));
         let ends = integers(0)?.into_iter().zip(integers(rows - 1)?);
         for (content, ends) in contents.iter_mut().zip(ends).filter(|pair| pair.0.rises()) {
             if let (Some(first), Some(last)) = ends {

@@ -173,12 +173,6 @@ impl Reader<'_> {
             (None, None) => (1..shape.len()).last().into_iter().collect(),
         };
         let mut table = Table::of_matrix(&place.file, &whole, Some(&axes))?;
-        if let Some(Entry::Field(first)) = table.entries.first()
-            && let Some(copy) = whole.array.unpacked(first.array.rereads, self.scratch)?
-        {
-            table =
-                Table::of_matrix(&place.file, &Field::whole(copy.into(), whole.kind), Some(&axes))?;
-        }
         let named = |axis: usize| {
             names.as_ref().map_or(format!("axis {axis}"), |names| names[axis].clone())
         };

@@ -1,11 +1,14 @@
-//! Flow and mass cytometry files, FCS 2.0 to 3.2: keywords, and then a record for each event.
+//! An FCS file: keywords, and then a record for each event.
 
-use super::binary::{Class, Field, Geometry, Kind, Number, RawFile, Storage, Stream, Table};
-use super::columns::{check_width, listed};
-use super::part::{Channel, Origin, Part};
-use super::pool::Bytes;
-use super::settings::{InputSettings, Pick};
+use super::signal::{Amplifier, Signals, Spillover};
 use crate::error::{Context, Result, refuse};
+use crate::io::input::binary::{
+    Class, Field, Geometry, Kind, Number, RawFile, Storage, Stream, Table, Target,
+};
+use crate::io::input::columns::{check_width, listed};
+use crate::io::input::part::{Channel, Origin, Part};
+use crate::io::input::pool::Bytes;
+use crate::io::input::settings::{InputSettings, Pick};
 use rustc_hash::FxHashMap;
 use std::path::Path;
 
@@ -57,8 +60,7 @@ impl<'a> Keywords<'a> {
         let has_channel = |at| {
             self.count(&format!("$P{at}B")).is_ok() && !self.text(&format!("$P{at}R")).is_empty()
         };
-        self.count("$TOT").is_ok()
-            && self.count("$PAR").is_ok_and(|count| (1..=count).all(has_channel))
+        self.count("$PAR").is_ok_and(|count| (1..=count).all(has_channel))
     }
 }
 
@@ -69,8 +71,7 @@ struct Parameter {
     number: Number,
     /// The bits of an integer that belong to its value.
     mask: u64,
-    /// The natural logarithm's increase for each unit; 0 if the channel is linear.
-    log_step: f64,
+    amplifier: Amplifier,
     is_bookkeeping: bool,
 }
 
@@ -92,12 +93,17 @@ impl Parameter {
             ),
         };
         let number = |text: &str| text.trim().parse::<f64>().unwrap_or(0.0);
-        let (range, decades) =
-            (number(text("R")), number(text("E").split(',').next().unwrap_or("")));
+        let (decades, start) = text("E").split_once(',').unwrap_or((text("E"), ""));
+        let (range, decades) = (number(text("R")), number(decades));
+        let or_one = |text| {
+            Some(number(text)).filter(|value| value.is_normal() && *value > 0.0).unwrap_or(1.0)
+        };
         let is_ranged = class != Class::Float && range > 1.0;
         let name = if text("N").is_empty() { format!("P{at}") } else { text("N").into() };
+        let is_bookkeeping = is_among(&name, BOOKKEEPING) || is_among(text("TYPE"), "time index");
+        let step = decades * std::f64::consts::LN_10 / range;
         Ok(Self {
-            is_bookkeeping: is_among(&name, BOOKKEEPING) || is_among(text("TYPE"), "time index"),
+            is_bookkeeping,
             name,
             label: text("S").into(),
             number: Number::new(class, size, big_endian),
@@ -105,7 +111,13 @@ impl Parameter {
                 .checked_next_power_of_two()
                 .filter(|_| is_ranged)
                 .map_or(u64::MAX, |end| end - 1),
-            log_step: if is_ranged { decades * std::f64::consts::LN_10 / range } else { 0.0 },
+            amplifier: if is_ranged && step > 0.0 {
+                Amplifier::Logarithmic { start: or_one(start), step }
+            } else if is_bookkeeping || decades != 0.0 {
+                Amplifier::NONE
+            } else {
+                Amplifier::Linear(or_one(text("G")))
+            },
         })
     }
 }
@@ -134,10 +146,31 @@ impl Stream for Events {
     }
 }
 
+/// The `events` in `stream`, whose records hold these names and numbers.
+fn records<'a>(
+    path: &Path,
+    events: usize,
+    stream: impl Stream + 'static,
+    channels: impl Iterator<Item = (&'a str, Number)> + Clone,
+) -> Result<Table> {
+    let geometry = Geometry::new(vec![events], false, channels.clone().map(|own| own.1.size).sum());
+    let (name, stream) = (path.display().to_string(), Storage::Stream(Box::new(stream)));
+    let mut field = Field::of(name, geometry, stream, Kind::Utf8(1));
+    let mut table = Table { mixed: false, ..Table::of_records(vec![events]) };
+    for (name, number) in channels {
+        field.kind = Kind::Number(number);
+        table.push_field(path, name, field.clone(), 1)?;
+        field.offset += number.size;
+    }
+    Ok(table)
+}
+
 pub struct File {
     pub table: Table,
     parameters: Vec<Parameter>,
     is_mass: bool,
+    /// The keyword's text.
+    spillover: Option<String>,
     notes: Vec<String>,
 }
 
@@ -152,13 +185,28 @@ impl File {
         let (start, end) = (offset(0).or_input(damaged)?, offset(1).or_input(damaged)?);
         let text = bytes.to_vec(start, (end + 1).saturating_sub(start)).or_input(damaged)?;
         // Some instruments write empty values, against the standard, which look like escapes.
-        let readings = [true, false].map(|has_escapes| Keywords::parse(path, &text, has_escapes));
-        let keywords = readings.iter().find(|reading| reading.is_whole()).unwrap_or(&readings[0]);
+        let is_whole = |has_escapes| Keywords::parse(path, &text, has_escapes).is_whole();
+        let has_escapes = is_whole(true) || !is_whole(false);
+        let keywords = &mut Keywords::parse(path, &text, has_escapes);
+        // Optional keywords may stand in a second segment, which opens with the same delimiter.
+        if let (Ok(start @ 1..), Ok(end)) =
+            (keywords.count("$BEGINSTEXT"), keywords.count("$ENDSTEXT"))
+            && let Ok(more) =
+                bytes.to_vec(start as u64, end.saturating_add(1).saturating_sub(start) as u64)
+            && more.first() == text.first()
+        {
+            for (key, value) in Keywords::parse(path, &more, has_escapes).values {
+                keywords.values.entry(key).or_insert(value);
+            }
+        }
 
-        let (count, events) = (keywords.count("$PAR")?, keywords.count("$TOT")?);
+        let count = keywords.count("$PAR")?;
         check_width(path, count)?;
         let order = keywords.text("$BYTEORD").replace([',', ' '], "");
         let big_endian = order.len() > 1 && "87654321".ends_with(&order);
+        if order.is_empty() {
+            refuse!("{}: it does not state its byte order", damaged());
+        }
         if !big_endian && !"12345678".starts_with(&order)
             || !["L", ""].contains(&keywords.text("$MODE"))
         {
@@ -173,29 +221,27 @@ impl File {
             false => mask.to_le_bytes()[..number.size].to_vec(),
         });
         let mask: Vec<u8> = mask.collect();
-        let geometry = Geometry::new(vec![events], false, mask.len());
-        geometry.check(&name)?;
-        // The header has room for offsets below 100 MB only.
+        // The header has room for offsets below 100 MB only. Past that, it should hold zeros.
+        let in_text = |key| keywords.count(key).map_or(0, |at| at as u64);
         let (data, last) = match (offset(2), offset(3)) {
-            (Ok(data @ 1..), Ok(last @ 1..)) => (data, last),
+            (Ok(data @ 1..), Ok(last @ 1..)) if in_text("$ENDDATA") < 100_000_000 => (data, last),
             _ => (keywords.count("$BEGINDATA")? as u64, keywords.count("$ENDDATA")? as u64),
         };
+        let stated = last as f64 + 1.0 - data as f64;
+        // FCS 2.0 need not count its events.
+        let events = match keywords.text("$TOT") {
+            "" => (stated / mask.len() as f64).round() as usize,
+            _ => keywords.count("$TOT")?,
+        };
+        let geometry = Geometry::new(vec![events], false, mask.len());
+        geometry.check(&name)?;
         // Many writers put the end one byte off.
-        if events > 0
-            && (last as f64 + 1.0 - data as f64 - geometry.bytes()).abs()
-                >= mask.len().max(2) as f64
-        {
+        if events > 0 && (stated - geometry.bytes()).abs() >= mask.len().max(2) as f64 {
             refuse!("{}: its data do not fit its {events} events", damaged());
         }
         let raw = RawFile::within(&name, &bytes, data, &geometry, None)?;
-        let stream = Storage::Stream(Box::new(Events { name: name.clone(), raw, mask }));
-        let mut field = Field::of(name.clone(), geometry, stream, Kind::Utf8(1));
-        let mut table = Table { mixed: false, ..Table::of_records(vec![events]) };
-        for parameter in &parameters {
-            field.kind = Kind::Number(parameter.number);
-            table.push_field(path, &parameter.name, field.clone(), 1)?;
-            field.offset += parameter.number.size;
-        }
+        let channels = parameters.iter().map(|own| (&*own.name, own.number));
+        let table = records(path, events, Events { name: name.clone(), raw, mask }, channels)?;
 
         let instrument = keywords.text("$CYT").to_lowercase();
         let is_mass =
@@ -209,16 +255,64 @@ impl File {
         if keywords.count("$NEXTDATA").is_ok_and(|next| next > 0) {
             notes.push(format!("{name} holds several data sets, and only the first was read"));
         }
-        if ["$SPILLOVER", "SPILL", "$SPILL"].iter().any(|key| !keywords.text(key).is_empty()) {
-            notes.push(
-                "the values are as stored: the file's spillover matrix was not applied".into(),
-            );
-        }
-        Ok(Self { table, parameters, is_mass, notes })
+        let spillover =
+            ["$SPILLOVER", "SPILL", "$SPILL", "SPILLOVER"].map(|key| keywords.text(key));
+        let spillover = spillover.into_iter().find(|text| !text.is_empty()).map(String::from);
+        Ok(Self { table, parameters, is_mass, spillover, notes })
     }
 
-    pub fn into_part(self, path: &Path, settings: &InputSettings) -> Result<Part> {
-        let Self { table, parameters, is_mass, mut notes } = self;
+    /// Puts the dyes' own signals in the table. A logarithmic channel that takes no part in the
+    /// spillover stays as it is stored.
+    fn calibrate(&mut self, path: &Path, compensate: Option<bool>) -> Result<()> {
+        let (name, events) = (path.display(), self.table.rows());
+        let names = Vec::from_iter(self.parameters.iter().map(|own| &*own.name));
+        let text = self.spillover.as_ref().filter(|_| compensate != Some(false));
+        let spillover = match text.map_or(Ok(None), |text| Spillover::parse(text, &names)) {
+            Ok(spillover) => spillover,
+            Err(fault) => refuse!(
+                "the spillover matrix of {name} {fault}; input.compensate = false reads the values without it"
+            ),
+        };
+        let all = Table {
+            names: None,
+            entries: self.table.entries.clone(),
+            shape: vec![events],
+            mixed: false,
+        };
+        let stored =
+            all.into_part(path, &InputSettings::default(), |_| unreachable!("no sides"))?;
+        let amplifiers = self.parameters.iter().map(|own| own.amplifier).collect();
+        let mut signals = Signals { stored: stored.matrix, amplifiers, spillover };
+        if signals.spillover.is_some() && events > 0 {
+            self.notes.push(if compensate == Some(true) || signals.hold_spillover(events)? {
+                "the channels were compensated with the file's spillover matrix".into()
+            } else {
+                signals.spillover = None;
+                format!(
+                    "{name} seems to be compensated already; input.compensate = true applies its \
+                     spillover matrix all the same"
+                )
+            });
+        }
+        for (at, own) in self.parameters.iter_mut().enumerate() {
+            if signals.spillover.iter().any(|spillover| spillover.channels.contains(&at)) {
+                own.amplifier = Amplifier::NONE;
+            } else if matches!(own.amplifier, Amplifier::Logarithmic { .. }) {
+                signals.amplifiers[at] = Amplifier::NONE;
+            }
+        }
+        if signals.spillover.is_some()
+            || signals.amplifiers.iter().any(|&own| own != Amplifier::NONE)
+        {
+            let channels = self.parameters.iter().map(|own| (&*own.name, f64::NATIVE));
+            self.table = records(path, events, signals, channels)?;
+        }
+        Ok(())
+    }
+
+    pub fn into_part(mut self, path: &Path, settings: &InputSettings) -> Result<Part> {
+        self.calibrate(path, settings.compensate)?;
+        let Self { table, parameters, is_mass, mut notes, .. } = self;
         let (mut settings, by_name) =
             (settings.clone(), |name: &str| parameters.iter().find(|own| own.name == name));
         for pick in &mut settings.columns {
@@ -253,8 +347,8 @@ impl File {
         let mut part = table.into_part(path, &settings, |name| {
             refuse!("{} has no channel {name:?}; it has {names}", path.display())
         })?;
-        let channel = |name: &String| match by_name(name).map(|own| own.log_step) {
-            Some(step) if step > 0.0 => Channel::Logarithmic(step),
+        let channel = |name: &String| match by_name(name).map(|own| own.amplifier) {
+            Some(Amplifier::Logarithmic { step, .. }) => Channel::Logarithmic(step),
             _ => Channel::Linear(if is_mass { MASS_COFACTOR } else { FLOW_COFACTOR }),
         };
         part.origin = Origin::Cytometer(part.column_names.iter().flatten().map(channel).collect());
