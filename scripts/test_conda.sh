@@ -5,8 +5,9 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 command -v micromamba >/dev/null || { echo "error: put micromamba on the PATH" >&2; exit 2; }
 prefix=${SREC_CONDA_PREFIX:-$PWD/target/conda/env}
+# The newest Python may have no wheels of the tests' packages yet.
 [ -d "$prefix" ] || micromamba create -q -y -p "$prefix" -c conda-forge \
-    c-compiler pkg-config clang libclang 'openmpi=5' 'hdf5=2' openblas python pip
+    c-compiler pkg-config clang libclang 'openmpi=5' 'hdf5=2' openblas 'python=3.13' pip
 
 export CARGO_TARGET_DIR=$PWD/target/conda
 # These make the build take the environment's libraries over the system's.
@@ -19,8 +20,10 @@ if [ "${1:-}" = --check ]; then
 fi
 # The program must find them at run time too.
 export RUSTFLAGS="-C link-arg=-Wl,-rpath,$prefix/lib"
-inside cargo build --release --locked
-inside cargo test --release --locked
+export PYO3_NO_PYTHON=1 SREC_MPI=$CARGO_TARGET_DIR/release/srec-mpi PYTHONPATH=$PWD/python
+PATH=$CARGO_TARGET_DIR/release:$PATH
 inside python -m pip install -q -r tests/requirements.txt
-# The Python package has a build and tests of its own.
-inside python -m pytest --ignore-glob 'tests/test_python*' "$@"
+inside cargo build --release --locked --workspace
+ln -sf "$CARGO_TARGET_DIR/release/lib_engine.so" python/srec_mpi/_engine.abi3.so
+inside cargo test --release --locked --workspace
+inside python -m pytest "$@"

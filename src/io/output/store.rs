@@ -3,6 +3,7 @@
 use super::draft::write_failed;
 use super::rows::{BLOCK_ROWS, Slot};
 use crate::error::{Context, Error, Result, refuse};
+use crate::io::input::{Attribute, read_attribute, read_texts};
 use hdf5::dataset::{AllocTime, FillTime};
 use hdf5::types::VarLenUnicode;
 use hdf5::{Dataset, H5Type};
@@ -184,6 +185,9 @@ impl Store {
     /// The values at `outer` along the first axis, flattened.
     pub fn get_part<T: H5Type>(&self, name: &str, outer: Range<usize>) -> Result<Vec<T>> {
         let dataset = self.dataset(name)?;
+        if dataset.shape().first().is_none_or(|&len| len < outer.end) {
+            return Err(self.damaged(format!("/{name} is too short")));
+        }
         let mut axes: Vec<hdf5::SliceOrIndex> = vec![(..).into(); dataset.ndim()];
         axes[0] = outer.into();
         let values = dataset.read_slice::<T, _, ndarray::IxDyn>(hdf5::Hyperslab::from(axes));
@@ -195,16 +199,23 @@ impl Store {
 
     /// One value of a flat dataset of integers or of text, as text.
     pub fn get_text(&self, name: &str, at: usize) -> Result<String> {
-        let number = self.get_part::<i64>(name, at..at + 1).map(|found| found[0].to_string());
-        number.or_else(|_| Ok(self.get_part::<VarLenUnicode>(name, at..at + 1)?[0].to_string()))
+        let (dataset, row) = (self.dataset(name)?, at..at + 1);
+        if dataset.ndim() != 1 || dataset.size() <= at {
+            return Err(self.damaged(format!("/{name} has the wrong shape")));
+        }
+        let number = self.get_part::<i64>(name, row.clone()).map(|found| found[0].to_string());
+        number.or_else(|_| {
+            let texts = read_texts(&dataset, None, &[row]);
+            Ok(texts.map_err(|error| self.damaged(format!("/{name}: {error}")))?.concat())
+        })
     }
 
     pub fn get_json<T: DeserializeOwned>(&self, place: &str, name: &str) -> Result<T> {
-        let json = self
-            .file
-            .group(place)
-            .and_then(|group| group.attr(name)?.read_scalar::<VarLenUnicode>());
-        let json = json.map_err(|_| self.damaged(format!("the attribute {name} is missing")))?;
-        serde_json::from_slice(json.as_bytes()).map_err(|error| self.damaged(error))
+        let group = self.file.group(place).ok();
+        let Some(Attribute::Texts(json)) = group.and_then(|group| read_attribute(&group, name))
+        else {
+            return Err(self.damaged(format!("the attribute {name} cannot be read")));
+        };
+        serde_json::from_str(&json.concat()).map_err(|error| self.damaged(error))
     }
 }
