@@ -102,16 +102,7 @@ def test_known_classes_pairs_and_an_updates_changes_are_shown(tmp_path):
     fitted = cluster(old, input__known="kind", input__must_link=str(pairs))
     page = report(fitted)
     page.assert_inert()
-    assert page.text["Guidance"][-8:] == [
-        "known rows",
-        "35",
-        "35",
-        "0",
-        "must-links",
-        "2",
-        "2",
-        "0",
-    ]
+    assert " ".join(page.text["Guidance"]).endswith("known rows 35 35 0 must-links 2 2 0")
     assert {"known class", "<a>T", "B"} <= set(page.text["Clusters"])
 
     path = tmp_path / "updated.h5"
