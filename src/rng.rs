@@ -73,6 +73,13 @@ impl Permutation {
     }
 }
 
+/// Makes a property test try the same cases in every run, and write no file.
+#[cfg(test)]
+pub fn seeded_cases(cases: u32) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(0);
+    proptest::test_runner::Config { cases, rng_seed, failure_persistence: None, ..<_>::default() }
+}
+
 /// Standard normal rows for tests.
 #[cfg(test)]
 pub fn normal_rows(rows: usize, columns: usize, seed: u64) -> ndarray::Array2<f32> {

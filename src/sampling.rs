@@ -1,6 +1,9 @@
 //! Random sample partition (RSP): a seeded order of the file's rows, whose every range is a
 //! random sample however the file is sorted.
 
+#[cfg(test)]
+mod properties;
+
 use crate::comm::{Comm, Spread, owner};
 use crate::error::Result;
 use crate::io::input::{Held, Side, Tile};

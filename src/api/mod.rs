@@ -4,6 +4,8 @@ mod clustering;
 mod learn;
 mod model;
 mod options;
+#[cfg(test)]
+mod properties;
 mod rows;
 mod run;
 mod settings;

@@ -7,6 +7,8 @@ mod group;
 mod launch;
 #[cfg(feature = "mpi")]
 mod mpi;
+#[cfg(test)]
+mod properties;
 mod shares;
 mod spawn;
 mod spread;

@@ -9,6 +9,8 @@ mod classes;
 mod clumps;
 mod grow;
 mod pairs;
+#[cfg(test)]
+mod properties;
 mod rivals;
 mod settle;
 mod shape;
