@@ -652,6 +652,17 @@ def test_a_truncated_key_of_a_zarr_store_gets_one_message(key, tmp_path):
     assert "damaged" in refusal("x.zarr", *overrides(QUICK), ranks=3, cwd=tmp_path)
 
 
+@pytest.mark.parametrize("ranks", [1, 3])
+def test_zarr_text_that_overruns_its_chunk_gets_one_message(ranks, tmp_path):
+    group = zarr.open_group(path := tmp_path / "x.zarr", mode="w", zarr_format=2)
+    group["X"] = X
+    group.create_array("name", shape=(ROWS,), chunks=(ROWS,), dtype=str, compressors=None)[:] = IDS
+    patch(path / "name/0", 4, b"\xff\xff\xff\x7f")
+    done = run(path, *overrides(QUICK | {"input__ids": "name"}), ranks=ranks, cwd=tmp_path)
+    assert (done.returncode, done.stderr.count("error: ")) == (2, 1)
+    assert "damaged" in done.stderr and "panic" not in done.stderr
+
+
 def test_a_sparse_matrix_by_columns_is_turned_in_bands(tmp_path):
     x = np.random.default_rng(3).integers(9, size=(ROWS, 600)) + 3 * Y[:, None] * (Y[:600] == 1)
     anndata.AnnData(scipy.sparse.csc_matrix(x.astype("f4"))).write_h5ad(tmp_path / "x.h5ad")

@@ -156,7 +156,11 @@ pub fn main() -> std::process::ExitCode {
         }
         Err(help) => comm.on_root(|| print(help.to_string().trim_end())),
     };
-    launch(run, crate::io::output::discard_unfinished).into()
+    let job = |comm: &Comm| {
+        crate::io::input::hide_decoders_panics();
+        run(comm)
+    };
+    launch(job, crate::io::output::discard_unfinished).into()
 }
 
 impl Arguments {

@@ -4,6 +4,7 @@ mod axes;
 mod binary;
 mod categories;
 mod columns;
+mod decoders;
 mod fcs;
 mod files;
 mod grid;
@@ -31,6 +32,7 @@ mod tree;
 mod writers;
 mod zarr;
 
+pub use decoders::hide_decoders_panics;
 pub use files::open_labels;
 pub use grid::{Attribute, Positions};
 pub use hdf::{read_attribute, read_texts};

@@ -2,6 +2,7 @@
 
 use super::pages::EvenPages;
 use crate::error::{Context, Result, refuse};
+use crate::io::input::decoders::guarded;
 use crate::io::input::limits::MAX_DECODED_BYTES;
 use crate::io::input::pool::Bytes;
 use parquet::column::page::PageReader;
@@ -191,16 +192,16 @@ impl File {
         }
         let cursor = cursors.by_column.entry(column).or_insert_with(|| Box::new(None::<Cursor<T>>));
         let cursor = cursor.downcast_mut().expect("a column has one type");
-        let records = self.decode::<T>(cursor, column, width, rows);
+        let records = guarded(|| self.decode::<T>(cursor, column, width, rows).map_err(bare));
         if records.is_err() {
             *cursor = None;
         }
         let name = || self.metadata.file_metadata().schema_descr().column(column).path().string();
         records
-            .map_err(|cause| match cause.to_string().contains("Disabled feature") {
+            .map_err(|cause| match cause.contains("Disabled feature") {
                 true => "its compression is not supported; save it with snappy, zstd, gzip or lz4"
                     .into(),
-                false => format!("it may be damaged ({})", bare(cause)),
+                false => format!("it may be damaged ({cause})"),
             })
             .or_input(|| format!("cannot read column {:?} of {}", name(), self.name))
     }

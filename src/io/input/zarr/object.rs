@@ -6,6 +6,7 @@ use crate::io::input::binary::{
     Array, Blocks, Class, Entry, Field, Geometry, Kind, Number, Packing, Storage, Texts,
     read_by_chunks,
 };
+use crate::io::input::decoders::guarded;
 use crate::io::input::grid::Attribute;
 use crate::io::input::limits::MAX_DECODED_BYTES;
 use crate::io::input::tree::{self, Holds, Node, Object, Place};
@@ -161,10 +162,10 @@ impl Blocks for Chunks {
             self.indices.iter().filter(|all| all.len() > SHARDS_KEPT).for_each(|all| all.clear());
             let index: Vec<u64> =
                 whole.iter().map(|axis| (axis.start / axis.len()) as u64).collect();
-            let bytes = match &self.indices {
+            let bytes = guarded(|| match &self.indices {
                 Some(indices) => self.array.retrieve_subchunk_opt(indices, &index, &options),
                 None => self.array.retrieve_chunk_opt(&index, &options),
-            };
+            });
             let bytes: ArrayBytes = bytes.map_err(io::Error::other)?;
             Ok((bytes.into_fixed().map_err(io::Error::other)?.into_owned(), true))
         })
@@ -261,7 +262,8 @@ impl Object for Item {
                 return Ok(Entry::Unreadable);
             }
             let decode = move |block: &[Range<usize>]| {
-                let cells = array.retrieve_array_subset_opt(&subset(block), &one_thread());
+                let cells =
+                    guarded(|| array.retrieve_array_subset_opt(&subset(block), &one_thread()));
                 cells.or_input(|| format!("cannot read {name}, which may be damaged"))
             };
             return Ok(Entry::Labels(Rc::new(Texts::new(geometry.shape, chunk[0], decode))));
