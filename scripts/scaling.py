@@ -104,7 +104,8 @@ def model(arguments: argparse.Namespace, scratch: Path) -> pd.DataFrame:
         settings: dict[str, object] = {"output.report": str(scratch / "report.html")}
         run = run_srec(arguments.config, scratch / "many.h5", settings, ranks, "", "--model-clock")
         if run["ranks"] < ranks:
-            print(f"this machine's memory holds only {run['ranks']} of {ranks}", file=sys.stderr)
+            cause = "the job has no use for more, or memory no room"
+            print(f"{run['ranks']} of {ranks} ranks worked: {cause}", file=sys.stderr)
         seconds = phase_table(run)["mean"]
         seconds["total"] = run["seconds"]
         return seconds.rename(run["ranks"])

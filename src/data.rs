@@ -1,8 +1,9 @@
 //! What every stage after the sample works on.
 
 use crate::comm::Comm;
+use crate::matrix::{RowSlices, matrix};
 use crate::sampling::FitRows;
-use crate::search::{Groups, Queries, Search};
+use crate::search::{Groups, Queries, Search, group_by_key};
 use ndarray::Array2;
 use std::cell::OnceCell;
 use std::rc::Rc;
@@ -25,6 +26,16 @@ impl<'a> Data<'a> {
     pub fn queries(&self) -> Queries<'a> {
         let rows = &self.fit.rows.local;
         Queries { rows, groups: self.groups.get_or_init(|| self.search.group(rows).into()).clone() }
+    }
+
+    /// Collective. The fit rows with these rising numbers, on every rank. Near ones are put next to
+    /// each other, which keeps later passes in cache.
+    pub fn arranged(&self, numbers: &[usize]) -> Array2<f32> {
+        let rows = self.fit.rows.replicate_rows(self.comm, numbers);
+        let Search::Lists(centres) = self.search else { return self.search.arrange(&rows) };
+        let lists = self.fit.rows.with(matrix(self.queries().groups.of_rows(), 1));
+        let lists = lists.replicate_rows(self.comm, numbers);
+        rows.pick(group_by_key(lists.flat(), centres.nrows()).0.into_iter().map(|at| at as usize))
     }
 
     /// Each of this rank's rows' nearest centre, exactly.

@@ -155,7 +155,18 @@ def test_heavy_tails_spend_no_cluster_and_stay_with_their_own(run, columns):
     assert ari(y, labels) > 0.96
 
 
-def test_the_paper_preset_gives_a_tiny_group_its_cluster_where_k_counts_it(tmp_path):
-    x, y = blobs([400, 400, 4], spacing=100.0)
-    result = cluster(save(tmp_path / "data.h5", x), k=3, preset="paper")
+@pytest.mark.parametrize("preset", ["auto", "paper"])
+@pytest.mark.parametrize("tiny", [[4], [4, 4], [10, 12, 9]])
+def test_tiny_groups_get_their_clusters_where_k_counts_them(tmp_path, preset, tiny):
+    x, y = blobs([400, 400, *tiny], spacing=100.0)
+    result = cluster(save(tmp_path / "data.h5", x), k=2 + len(tiny), preset=preset)
+    assert ari(y, result.labels) == 1
+
+
+@pytest.mark.parametrize("method", ["srec", "src"])
+def test_the_paper_preset_follows_spirals_across_chance_gaps(tmp_path, method):
+    y = np.arange(1000) % 2
+    turn = np.sqrt(np.random.default_rng(0).uniform(20, 250, len(y)))
+    x = (turn * (1 - 2 * y))[:, None] * np.c_[np.cos(turn), np.sin(turn)]
+    result = cluster(save(tmp_path / "data.h5", x), k=2, preset="paper", method=method)
     assert ari(y, result.labels) == 1

@@ -59,6 +59,19 @@ def test_the_score_ranks_a_new_class_as_well_as_the_local_outlier_factor(tmp_pat
     assert np.mean(ours) > np.mean(theirs) - 0.005
 
 
+@pytest.mark.parametrize("columns, spacing", [(2, 7.0), (12, 7.0), (100, 14.0)])
+def test_rows_whose_vote_is_proven_get_what_a_full_search_gives(tmp_path, columns, spacing):
+    x, _ = blobs([3000] * 12, columns, spacing)
+    x[::500] *= 1.5
+    path = save(tmp_path / "data.h5", x.astype("f4"))
+    fitted = cluster(path, k=[12, 4])
+    # A row's score needs its true nearest anchors, so no row takes the shortcut.
+    searched = predict(fitted, path, output__outlier_score=True)
+    assert 0 < fitted["far"].sum() < 1000
+    for name in ("labels", "confidence", "region", "far"):
+        assert np.array_equal(fitted[name], searched[name])
+
+
 def with_rare_group(rows, rare, columns):
     x, y = blobs([rows] * 3 + [rare], columns)
     x[y == 3] += 100 / columns**0.5

@@ -42,3 +42,10 @@ def test_every_method(tmp_path, settings):
     assert_same_results(
         [cluster(path, ranks, **{"k": 5} | settings) for ranks in (1, 5, Threads(3))]
     )
+
+
+def test_a_small_job_leaves_spare_ranks_idle(tmp_path):
+    path = save(tmp_path / "data.h5", blobs([300] * 3, 5)[0])
+    results = [cluster(path, ranks, k=3) for ranks in (1, Threads(100))]
+    assert_same_results(results)
+    assert results[1].summary["ranks"] == 64

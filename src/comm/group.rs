@@ -336,8 +336,12 @@ impl Team for Comm {
         self.size
     }
 
-    fn part(&self, total: usize, rank: Option<usize>) -> Range<usize> {
-        share(total, rank.unwrap_or(self.rank), self.size)
+    fn rank(&self) -> usize {
+        self.rank
+    }
+
+    fn swap<T: Pod>(&self, outgoing: &[impl AsRef<[T]>]) -> Vec<T> {
+        self.exchange(outgoing)
     }
 
     fn join<T: Pod>(&self, own: &[T]) -> Vec<T> {

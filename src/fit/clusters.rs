@@ -17,7 +17,7 @@ use crate::model::{Classes, Room, Voters};
 use crate::numbering::{count_clusters, number_by_size};
 use crate::rng::Seed;
 use crate::summary::FitSummary;
-use crate::survey::Survey;
+use crate::survey::{Survey, join_across_gaps};
 use crate::timing::Clock;
 use crate::tree::{Grown, TreeSettings, by_classes, grow};
 use ndarray::Array2;
@@ -50,7 +50,7 @@ pub fn by_tree(
         settings = TreeSettings { keeps_parts: true, pairs: &pairs, ..settings };
     }
     let Grown { tree, candidates: mut k_candidates, rivals } =
-        comm.on_root(|| grow(seeds, &anchoring, &settings));
+        grow(comm, seeds, &anchoring, &settings);
     let rivals = rivals.map(|start| start.grow(comm, seed.stage("consensus").stage("rivals")));
     let (real_clusters, is_open) = (k_candidates[0].k, plan.settings.levels().is_empty());
     let levels = match plan.settings.levels() {
@@ -104,7 +104,15 @@ pub fn anchor_parts(
     // Parts that will be merged may be rough.
     let restarts = if plan.keeps_parts { (400 / plan.parts).clamp(2, 10) } else { 1 };
     let parts = consensus.cut(data, plan.parts, restarts, seed.stage("consensus"));
-    Anchoring::new(data, survey.seeds(), &parts, members.assembly())
+    let anchor = |parts: &[u32]| Anchoring::new(data, survey.seeds(), parts, members.assembly());
+    let (anchoring, count) = (anchor(&parts), count_clusters(data.comm, &parts));
+    if !plan.keeps_parts || count <= plan.parts {
+        return anchoring;
+    }
+    // Chance gaps broke the graph into more than k components, which eigenvectors cannot rank.
+    let label_of = |seed| Some(anchoring.label[anchoring.of_seed[seed as usize]? as usize]);
+    let joined = join_across_gaps(survey.seeds(), label_of, count, plan.parts);
+    anchor(&Vec::from_iter(parts.iter().map(|&part| joined[part as usize])))
 }
 
 pub fn tree_settings(survey: &Survey, plan: &Plan) -> TreeSettings<'static> {

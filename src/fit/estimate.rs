@@ -1,6 +1,6 @@
-//! The one model of a job's memory. It decides only whether a job is refused.
+//! The one model of a job's memory. It decides only whether a job is refused, and how many ranks work.
 
-use super::groups::group_count;
+use super::groups::Schedule;
 use super::plan::{Plan, Route};
 use super::preset::{Facts, fit_rows, preprocess_settings, seeds};
 use super::sample::reservoir_rows;
@@ -13,6 +13,13 @@ use crate::memory;
 use crate::model::batch_rows;
 use crate::preprocess::sample_rows;
 use crate::rng::Seed;
+
+/// A fit gains nothing from more ranks than this, or than so many for each member.
+const FITTING_RANKS: usize = 64;
+const RANKS_PER_MEMBER: usize = 6;
+/// Reading and labelling gain from a rank for every this many values, or rows.
+const VALUES_PER_RANK: usize = 1 << 20;
+const ROWS_PER_RANK: usize = 1 << 12;
 
 /// What is known about a job before any row is read.
 pub struct Estimate {
@@ -45,9 +52,29 @@ impl Estimate {
         Self { rows: source.rows(), columns: source.columns(), preparing_rows: 0, plans }
     }
 
+    /// The most ranks that make the job quicker. More would only add messages.
+    pub fn useful_ranks(&self) -> usize {
+        let members = || self.plans.iter().flatten().flat_map(|plan| &plan.members);
+        // Affinity propagation needs their memory.
+        if members().any(|member| matches!(member.clusterer, Clusterer::Affinity(_))) {
+            return usize::MAX;
+        }
+        let reading = (self.rows / ROWS_PER_RANK).max(self.rows * self.columns / VALUES_PER_RANK);
+        reading.max(FITTING_RANKS).max(RANKS_PER_MEMBER * members().count() / self.plans.len())
+    }
+
     /// The most that one of `ranks` holds, whichever plan the rows lead to.
     pub fn bytes(&self, ranks: usize) -> f64 {
         self.plans.iter().flatten().map(|plan| self.bytes_with(plan, ranks)).fold(0.0, f64::max)
+    }
+
+    /// Collective. Runs `job` on the ranks that are useful and that memory holds. The others get nothing.
+    pub fn run<T>(&self, comm: &Comm, job: impl FnOnce(&Comm) -> Result<T>) -> Result<Option<T>> {
+        let job = |comm: &Comm| memory::on_affordable(comm, |ranks| self.bytes(ranks), job);
+        match self.useful_ranks() {
+            useful if useful < comm.size() => comm.on_first(useful, job).map(Option::flatten),
+            _ => job(comm),
+        }
     }
 
     /// Collective. Refuses a job that cannot fit.
@@ -96,30 +123,35 @@ fn require(comm: &Comm, bytes: f64) -> Result<()> {
 /// The most that a rank holds while members run.
 fn fitting_bytes(plan: &Plan, ranks: usize) -> f64 {
     let Facts { rows, width, .. } = plan.facts;
-    let groups = group_count(ranks, plan.members.len(), rows, width);
-    let (in_world, in_group) = (rows as f64 / ranks as f64, (rows / (ranks / groups)) as f64);
+    let schedule = Schedule::new(ranks, &plan.members, rows, width);
     // Rows are held with their numbers and labels.
-    let row = (4 * width + 24) as f64;
-    let held = row * (in_world + if groups > 1 { in_group } else { 0.0 })
-        + 12.0 * in_world * plan.members.len() as f64;
-    let working = |member: &Member| match &member.clusterer {
-        Clusterer::Kmeans => 20.0 * in_group,
-        Clusterer::Affinity(settings) => settings.bytes(ranks / groups),
-        Clusterer::Spectral(settings) => {
-            let (anchors, k) = (settings.anchors.count, member.k.unwrap_or(0).max(plan.parts) + 16);
-            let block = if settings.anchors.blocks > 1 {
-                row * in_group / settings.anchors.blocks as f64
-            } else {
-                0.0
-            };
-            let eigenproblem = anchors * (20 * k + 12 * width + 600);
-            block + eigenproblem as f64 + in_group * 20.0 * settings.neighbors as f64
-        }
+    let (in_world, row) = (rows as f64 / ranks as f64, (4 * width + 24) as f64);
+    let held = (row + 12.0 * plan.members.len() as f64) * in_world;
+    let working = |(member, ranks): (&Member, usize)| {
+        let in_group = (rows / ranks) as f64;
+        let dealt = if schedule.groups() > 1 { row * in_group } else { 0.0 };
+        dealt
+            + match &member.clusterer {
+                Clusterer::Kmeans => 20.0 * in_group,
+                Clusterer::Affinity(settings) => settings.bytes(ranks),
+                Clusterer::Spectral(settings) => {
+                    let (anchors, k) =
+                        (settings.anchors.count, member.k.unwrap_or(0).max(plan.parts) + 16);
+                    let block = if settings.anchors.blocks > 1 {
+                        row * in_group / settings.anchors.blocks as f64
+                    } else {
+                        0.0
+                    };
+                    let eigenproblem = anchors * (20 * k + 12 * width + 600);
+                    block + eigenproblem as f64 + in_group * 20.0 * settings.neighbors as f64
+                }
+            }
     };
     // The seeds with their neighbours, and later the tree's links and the anchors' ballots.
     let (seeds, tree) = match Route::of(&plan.settings) {
         Route::Centres => (0, 0),
         _ => (plan.facts.seeds * (4 * width + 160), plan.facts.seeds * (12 * width + 1200)),
     };
-    held + seeds as f64 + plan.members.iter().map(working).fold(tree as f64, f64::max)
+    held + seeds as f64
+        + plan.members.iter().zip(schedule.sizes()).map(working).fold(tree as f64, f64::max)
 }

@@ -2,7 +2,7 @@
 
 use crate::comm::Spread;
 use crate::data::Data;
-use crate::matrix::matrix;
+use crate::matrix::{arg_max, matrix};
 use crate::member::{Member, MemberReport};
 use crate::rng::Seed;
 use crate::timing::Clock;
@@ -15,13 +15,43 @@ fn bytes_per_fit_row(width: usize) -> usize {
     4 * width + 150
 }
 
-pub fn group_count(ranks: usize, members: usize, fit_rows: usize, width: usize) -> usize {
-    let fitting = ranks * BYTES_PER_RANK / (fit_rows * bytes_per_fit_row(width));
-    ranks.min(members).min(fitting).max(1)
+/// Which ranks run which members. No result depends on it.
+pub struct Schedule {
+    group_of: Vec<usize>,
+    /// Each group's first rank, and then the number of ranks.
+    firsts: Vec<usize>,
 }
 
-/// Each member's group. They are dealt in turn, and then swapped while that evens out the loads.
-fn share_out(costs: &[usize], groups: usize) -> Vec<usize> {
+impl Schedule {
+    pub fn new(ranks: usize, members: &[Member], fit_rows: usize, width: usize) -> Self {
+        let least = (fit_rows * bytes_per_fit_row(width)).div_ceil(BYTES_PER_RANK).clamp(1, ranks);
+        let costs = Vec::from_iter(members.iter().map(|member| member.cost(fit_rows)));
+        let (group_of, loads) = share_out(&costs, members.len().clamp(1, ranks / least));
+        Self { group_of, firsts: first_ranks(&loads, least, ranks) }
+    }
+
+    pub fn groups(&self) -> usize {
+        self.firsts.len() - 1
+    }
+
+    /// How many ranks run each member.
+    pub fn sizes(&self) -> impl Iterator<Item = usize> {
+        self.group_of.iter().map(|&group| self.firsts[group + 1] - self.firsts[group])
+    }
+}
+
+/// Each group's first rank, and then `ranks`. Past the `least`, a rank goes where it lifts most.
+fn first_ranks(loads: &[usize], least: usize, ranks: usize) -> Vec<usize> {
+    let mut sizes = vec![least; loads.len()];
+    for _ in least * loads.len()..ranks {
+        let busiest = arg_max(loads.iter().zip(&sizes).map(|(load, size)| load / size));
+        sizes[busiest] += 1;
+    }
+    (0..=sizes.len()).map(|group| sizes[..group].iter().sum()).collect()
+}
+
+/// Each member's group, and each group's load. They are dealt in turn, and then swapped while that evens out the loads.
+fn share_out(costs: &[usize], groups: usize) -> (Vec<usize>, Vec<usize>) {
     let mut group_of = Vec::from_iter((0..costs.len()).map(|member| member % groups));
     let mut loads = vec![0; groups];
     group_of.iter().zip(costs).for_each(|(&group, cost)| loads[group] += cost);
@@ -35,7 +65,7 @@ fn share_out(costs: &[usize], groups: usize) -> Vec<usize> {
             }
         }
         if loads == before {
-            return group_of;
+            return (group_of, loads);
         }
     }
 }
@@ -50,16 +80,15 @@ pub struct Partitions {
 /// Collective.
 pub fn run_members(world: &Data, members: &[Member], seed: Seed, clock: &Clock) -> Partitions {
     let (comm, total) = (world.comm, world.fit.rows.total);
-    let groups = group_count(comm.size(), members.len(), total, world.fit.rows.width());
-    let own_group = comm.rank() * groups / comm.size();
+    let schedule = Schedule::new(comm.size(), members, total, world.fit.rows.width());
+    let (groups, Schedule { group_of, firsts }) = (schedule.groups(), schedule);
+    let own_group = firsts.partition_point(|&first| first <= comm.rank()) - 1;
     let group = comm.split(own_group);
     let dealt = (groups > 1).then(|| world.fit.deal(comm, &group));
     let regrouped = dealt.as_ref().map(|fit| Data::new(&group, fit, world.search));
     let data = regrouped.as_ref().unwrap_or(world);
     let rows = data.fit.rows.range();
 
-    let group_of =
-        share_out(&Vec::from_iter(members.iter().map(|member| member.cost(total))), groups);
     let own = Vec::from_iter((0..members.len()).filter(|&index| group_of[index] == own_group));
     let mut progress = clock.progress(own.len());
     let run = |index: usize| {
@@ -72,7 +101,7 @@ pub fn run_members(world: &Data, members: &[Member], seed: Seed, clock: &Clock) 
     let (mut labels, mut reports) = (Vec::new(), Vec::new());
     for its_group in group_of {
         let partition = (its_group == own_group).then(|| own.next().expect("ran"));
-        let leader = (its_group * comm.size()).div_ceil(groups);
+        let leader = firsts[its_group];
         let report =
             comm.on_rank(leader, || partition.as_ref().expect("the leader ran it").report.clone());
         let own_labels = partition.map(|own| own.labels).unwrap_or_default();
@@ -90,11 +119,18 @@ mod tests {
     use super::*;
 
     #[test]
+    fn spare_ranks_follow_the_loads() {
+        assert_eq!(first_ranks(&[100, 300, 800], 1, 12), [0, 1, 4, 12]);
+        assert_eq!(first_ranks(&[100, 300, 800], 3, 12), [0, 3, 6, 12]);
+    }
+
+    #[test]
     fn rising_costs_are_shared_evenly() {
         let costs = Vec::from_iter(1..=12);
         for groups in [1, 2, 3] {
             let mut loads = vec![0; groups];
             share_out(&costs, groups)
+                .0
                 .iter()
                 .zip(&costs)
                 .for_each(|(&group, cost)| loads[group] += cost);

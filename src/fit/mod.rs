@@ -13,7 +13,7 @@ mod stages;
 mod update;
 
 pub use estimate::Estimate;
-pub use groups::group_count;
+pub use groups::Schedule;
 pub use update::update;
 
 use crate::comm::Comm;

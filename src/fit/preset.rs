@@ -75,11 +75,9 @@ pub fn parts(cluster: &Cluster, facts: Facts) -> usize {
     }
 }
 
-/// The fewest rows with clear space around them that take part in the fit. A direct cut would
-/// spend a cluster on any such group, so it needs more.
+/// The fewest rows with clear space around them that take part in the fit.
 pub fn least_rows(cluster: &Cluster, rows: usize) -> usize {
-    let usual = if keeps_parts(cluster) { 10 } else { crate::survey::FEWEST_ROWS };
-    usual.min(rows / (4 * cluster.largest_level().unwrap_or(2)))
+    crate::survey::FEWEST_ROWS.min(rows / (4 * cluster.largest_level().unwrap_or(2)))
 }
 
 pub fn preprocess_settings(config: &Config, columns: usize) -> PreprocessSettings {

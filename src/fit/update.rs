@@ -136,7 +136,7 @@ pub fn update(
     let labels = Vec::from_iter(origin().map(|&row| found.cluster[row]));
     let anchoring = Anchoring::new(&data, survey.seeds(), &labels, members.assembly());
     let settings = TreeSettings { keeps_parts: true, ..settings };
-    let tree = comm.on_root(|| grow(survey.seeds(), &anchoring, &settings).tree);
+    let tree = grow(comm, survey.seeds(), &anchoring, &settings).tree;
 
     clock.phase("model");
     let voters = Voters::on_anchors(&data, survey.seeds(), &anchoring, &anchoring.label);

@@ -36,7 +36,7 @@ impl Anchors {
     pub fn choose(&self, data: &Data, seed: Seed) -> Array2<f32> {
         let Data { comm, fit, search, .. } = data;
         let block = fit.block(self.block, self.blocks);
-        let start = search.arrange(comm, self.start(data, block.clone(), seed));
+        let start = self.start(data, block.clone(), seed);
         match self.selection {
             Selection::Random => start,
             Selection::Rsp | Selection::Bisecting if block.len() < fit.rows.total => {
@@ -58,12 +58,12 @@ impl Anchors {
             // The root works alone here, so it takes no more rows than the splits need.
             let some = block.start..block.end.min(block.start + (5 * self.count).max(8192));
             let rows = fit.rows.fetch(comm, if comm.is_root() { some } else { 0..0 });
-            return comm.on_root(|| bisect(&rows, None, self.count));
+            return comm.on_root(|| data.search.arrange(&bisect(&rows, None, self.count)));
         }
         let drawn =
             rand::seq::index::sample(&mut seed.rng(), block.len(), self.count.min(block.len()));
         let mut drawn: Vec<usize> = drawn.iter().map(|at| block.start + at).collect();
         drawn.sort_unstable();
-        fit.rows.replicate_rows(comm, &drawn)
+        data.arranged(&drawn)
     }
 }

@@ -2,16 +2,13 @@
 
 use super::bipartite::Bipartite;
 use crate::comm::Comm;
-use crate::linalg::{
-    Eigenpairs, Sparse, largest_eigenpairs, largest_sparse_eigenpairs, largest_team,
-};
+use crate::linalg::{Eigenpairs, Sparse, largest_eigenpairs, largest_sparse_eigenpairs};
 use crate::numbering::renumber;
 use crate::rng::Seed;
 use ndarray::{Array1, Array2};
 use petgraph::unionfind::UnionFind;
 use serde::{Deserialize, Serialize};
 
-#[derive(Serialize, Deserialize)]
 pub struct Spectrum {
     /// λ, rising from 0. Empty where the components alone answer.
     pub values: Vec<f64>,
@@ -27,32 +24,52 @@ impl Spectrum {
     /// Collective. Up to `count` pairs. With that many components the vectors would be arbitrary,
     /// so there are none.
     pub fn of(comm: &Comm, graph: &Bipartite, count: usize, tolerance: f64, seed: Seed) -> Self {
-        let problem = graph.affinity(comm).map(|affinity| Problem::new(affinity, count));
-        let problem = || problem.as_ref().expect("the root has E");
-        let solve = |team: &Comm| {
-            let matrix = team.on_root(|| problem().normalized());
-            Ok(matrix
-                .map(|matrix| largest_sparse_eigenpairs(team, &matrix, count, tolerance, seed)))
+        let affinity = graph.affinity(comm);
+        let (Columns { used, degree, component, components }, task) =
+            comm.on_root(|| Columns::pose(affinity.expect("the root has E"), count));
+        let (values, mut vectors) = match task {
+            Task::Done(pairs) => (pairs.values, pairs.vectors.mapv(|value| value as f32)),
+            Task::Normalized(matrix) => {
+                let (values, mut vectors) =
+                    largest_sparse_eigenpairs(comm, &matrix, count, tolerance, seed);
+                for (mut vector, &column) in vectors.rows_mut().into_iter().zip(&used) {
+                    vector *= degree[column].sqrt().recip() as f32;
+                }
+                (values, vectors)
+            }
         };
-        let pairs = comm.on_first(largest_team(count), solve).expect("no rank fails").flatten();
-        comm.on_root(|| problem().spectrum(pairs))
+        if used.len() < degree.len() {
+            let found =
+                std::mem::replace(&mut vectors, Array2::zeros((degree.len(), values.len())));
+            for (&column, vector) in used.iter().zip(found.rows()) {
+                vectors.row_mut(column).assign(&vector);
+            }
+        }
+        let values = values.iter().map(|value| (1.0 - value).clamp(0.0, 1.0)).collect();
+        Self { values, vectors, degree, component, components }
     }
 }
 
-/// E v = (1 − λ) D v on the columns that are used.
-struct Problem {
-    affinity: Sparse<f64>,
+/// What E says about its columns. All but `used` are [`Spectrum`]'s.
+#[derive(Serialize, Deserialize)]
+struct Columns {
     used: Vec<usize>,
-    /// How many pairs to find.
-    count: usize,
-    /// These are [`Spectrum`]'s.
     degree: Vec<f64>,
     component: Vec<u32>,
     components: usize,
 }
 
-impl Problem {
-    fn new(affinity: Sparse<f64>, count: usize) -> Self {
+/// E v = (1 − λ) D v on the columns that are used.
+#[derive(Serialize, Deserialize)]
+enum Task {
+    /// By the dense solver.
+    Done(Eigenpairs),
+    /// D^−½ E D^−½, for the sparse solver.
+    Normalized(Sparse<f32>),
+}
+
+impl Columns {
+    fn pose(affinity: Sparse<f64>, count: usize) -> (Self, Task) {
         let columns = affinity.rows();
         let degree =
             Vec::<f64>::from_iter(affinity.outer_iterator().map(|row| row.data().iter().sum()));
@@ -72,54 +89,31 @@ impl Problem {
         indices.iter_mut().for_each(|column| *column = place[*column as usize]);
         let ends = [0].into_iter().chain(used.iter().map(|&column| ends[column + 1])).collect();
         let affinity = Sparse::new((used.len(), used.len()), ends, indices, data);
-        Self { affinity, used, count, degree, component, components }
+        let task = Task::new(&affinity, used.iter().map(|&column| degree[column]).collect(), count);
+        (Self { used, degree, component, components }, task)
     }
+}
 
-    fn used_degrees(&self) -> Array1<f64> {
-        self.used.iter().map(|&column| self.degree[column]).collect()
-    }
-
-    /// D^−½ E D^−½, if the sparse solver is the one to use.
-    fn normalized(&self) -> Option<Sparse<f32>> {
-        let (affinity, size) = (&self.affinity, self.used.len());
+impl Task {
+    fn new(affinity: &Sparse<f64>, degree: Array1<f64>, count: usize) -> Self {
+        let size = degree.len();
+        if count == 0 {
+            return Self::Done(Eigenpairs {
+                values: Vec::new(),
+                vectors: Array2::zeros((size, 0)),
+            });
+        }
         // An ensemble's graph is small and far from sparse; an anchor graph is the reverse.
         let crowded = size <= 1500 && affinity.nnz() > size * size / 12;
-        if self.count == 0 || crowded || size <= 128.max(3 * self.count) {
-            return None;
+        if crowded || size <= 128.max(3 * count) {
+            let degree = Array2::from_diag(&degree);
+            return Self::Done(largest_eigenpairs(affinity.to_dense(), degree, count));
         }
-        let scale = self.used_degrees().mapv(|degree| degree.sqrt().recip());
+        let scale = degree.mapv(|degree| degree.sqrt().recip());
         let mut normalized = affinity.map(|_| 0.0_f32);
         let entries =
             affinity.iter().map(|(value, (i, j))| value * scale[i as usize] * scale[j as usize]);
         normalized.data_mut().iter_mut().zip(entries).for_each(|(out, value)| *out = value as f32);
-        Some(normalized)
-    }
-
-    /// From the pairs of [`Self::normalized`], or else by the dense solver.
-    fn spectrum(&self, normalized: Option<Eigenpairs>) -> Spectrum {
-        let degree = self.used_degrees();
-        let pairs = match normalized {
-            Some(Eigenpairs { values, vectors }) => {
-                let scale = degree.mapv(|degree| degree.sqrt().recip());
-                Eigenpairs { values, vectors: vectors * scale.insert_axis(ndarray::Axis(1)) }
-            }
-            None if self.count == 0 => {
-                Eigenpairs { values: Vec::new(), vectors: Array2::zeros((0, 0)) }
-            }
-            None => {
-                largest_eigenpairs(self.affinity.to_dense(), Array2::from_diag(&degree), self.count)
-            }
-        };
-        let mut vectors = Array2::zeros((self.degree.len(), self.count));
-        for (&column, vector) in self.used.iter().zip(pairs.vectors.rows()) {
-            vectors.row_mut(column).zip_mut_with(&vector, |out, &value| *out = value as f32);
-        }
-        Spectrum {
-            values: pairs.values.iter().map(|value| (1.0 - value).clamp(0.0, 1.0)).collect(),
-            vectors,
-            degree: self.degree.clone(),
-            component: self.component.clone(),
-            components: self.components,
-        }
+        Self::Normalized(normalized)
     }
 }

@@ -4,7 +4,7 @@ use super::write::Destination;
 use crate::comm::Comm;
 use crate::config::{self, Config};
 use crate::error::Result;
-use crate::fit::{Estimate, group_count};
+use crate::fit::{Estimate, Schedule};
 use crate::io::input::Input;
 use serde::Serialize;
 use std::fmt;
@@ -34,6 +34,7 @@ pub fn check(comm: &Comm, config: &Config, ranks: usize, on_threads: bool) -> Re
     let input = Input::open(comm, &config.input)?;
     Destination::claim(comm, &config.output, &input, None)?;
     let estimate = Estimate::of(&input, config)?;
+    let ranks = ranks.min(estimate.useful_ranks());
     let peak = match on_threads || ranks == 1 {
         true => estimate.bytes(ranks) * ranks as f64,
         false => estimate.bytes(ranks) + MPI_BYTES,
@@ -41,7 +42,7 @@ pub fn check(comm: &Comm, config: &Config, ranks: usize, on_threads: bool) -> Re
     let [plan, _] = estimate.plans;
     let plan = plan?;
     let (rows, width) = (plan.facts.rows, plan.facts.width);
-    let groups = group_count(ranks, plan.members.len(), rows, width);
+    let groups = Schedule::new(ranks, &plan.members, rows, width).groups();
     Ok(Forecast {
         rows: input.rows(),
         columns: input.columns(),
@@ -65,11 +66,9 @@ impl fmt::Display for Forecast {
             "fit       {} rows x {} prepared columns",
             self.fit_rows, self.prepared_columns
         )?;
-        let (least, most) = (self.ranks / self.groups, self.ranks.div_ceil(self.groups));
-        let sizes = if least == most { least.to_string() } else { format!("{least} or {most}") };
         let (name, holder) =
             if self.on_threads { ("threads", "in all") } else { ("ranks", "on the largest rank") };
-        writeln!(out, "{name:9} {}, in {} groups of {sizes}", self.ranks, self.groups)?;
+        writeln!(out, "{name:9} {}, in {} groups", self.ranks, self.groups)?;
         writeln!(
             out,
             "memory    about {} {holder}",

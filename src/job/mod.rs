@@ -36,7 +36,7 @@ pub fn run(comm: &Comm, config: &Config, mut clock: Clock) -> Result<Option<Summ
         let (model, fitted) = fit(comm, &input, config, &mut clock)?;
         destination.fill(comm, &input, model, Some(fitted), clock)
     };
-    Ok(on_affordable(comm, |ranks| estimate.bytes(ranks), work)?.flatten())
+    Ok(estimate.run(comm, work)?.flatten())
 }
 
 /// Collective. Labels `config.input` with the model in an earlier `result`, at the levels of
@@ -77,7 +77,7 @@ pub fn update(
         let (model, fitted) = fit::update(comm, &old, &input, &mut clock)?;
         destination.fill(comm, &input, model, Some(fitted), clock)
     };
-    Ok(on_affordable(comm, |ranks| estimate.bytes(ranks), work)?.flatten())
+    Ok(estimate.run(comm, work)?.flatten())
 }
 
 /// Collective. The input, with the model's columns looked for by name.

@@ -254,8 +254,23 @@ impl Sample {
         changed.for_each(|(group, _)| group.prune(fill));
     }
 
-    /// Collective. Joins the ranks' samples in pairs, so that no rank holds more than two.
+    /// Collective. The sample of all ranks, on the root.
     pub fn gather(mut self, comm: &Comm) -> Option<Self> {
+        // The keys alone go first, so that the rows that would lose need not travel.
+        let bare = |group: &Group| {
+            let bare = |kept: &Kept| Kept { point: Vec::new(), values: None, ..*kept };
+            Group { rows: group.rows.iter().map(bare).collect(), ..*group }
+        };
+        let all = Self { groups: self.groups.iter().map(bare).collect() }.joined(comm);
+        let bounds = comm.on_root(|| Vec::from_iter(all.groups.iter().map(|group| group.bounds)));
+        for (group, bounds) in self.groups.iter_mut().zip(bounds) {
+            group.rows.retain(|kept| kept.key() <= bounds[usize::from(kept.in_core)]);
+        }
+        Some(self.joined(comm)).filter(|_| comm.is_root())
+    }
+
+    /// Collective. Joins the ranks' samples in pairs, so that no rank holds more than two.
+    fn joined(mut self, comm: &Comm) -> Self {
         for level in 0..comm.size().next_power_of_two().ilog2() {
             let mut leaving = Vec::new();
             if comm.rank().trailing_zeros() == level {
@@ -269,7 +284,7 @@ impl Sample {
                 group.prune(|_, _| ());
             }
         }
-        comm.is_root().then_some(self)
+        self
     }
 }
 

@@ -40,7 +40,7 @@ impl<'a> Points<'a> {
     pub fn refine(&self, comm: &Comm, mut centres: Array2<f32>, iterations: usize) -> Array2<f32> {
         let mut last = None;
         for _ in 0..iterations {
-            let nearest = self.queries.nearest(comm, &centres, 1);
+            let nearest = self.queries.roughly_nearest(comm, &centres);
             if comm.total(usize::from(last.as_ref() != Some(&nearest.index))) == 0 {
                 break;
             }

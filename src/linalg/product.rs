@@ -24,12 +24,12 @@ pub fn vectorized<T>(work: impl FnOnce() -> T) -> T {
 }
 
 /// One cache line: a whole number of vectors on any CPU.
-#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C, align(64))]
 pub struct Line(pub [f32; 16]);
 
 /// A matrix whose rows are aligned and padded with zeros to whole cache lines.
-#[derive(Clone)]
+#[derive(Debug, Clone)]
 pub struct Padded {
     pub(super) lines: Vec<Line>,
     pub(super) lines_per_row: usize,
@@ -38,14 +38,29 @@ pub struct Padded {
 
 impl Padded {
     pub fn zeros(rows: usize, columns: usize) -> Self {
-        let lines_per_row = columns.div_ceil(16);
-        Self { lines: bytemuck::zeroed_vec(rows * lines_per_row), lines_per_row, columns }
+        Self::from_lines(bytemuck::zeroed_vec(rows * columns.div_ceil(16)), columns)
+    }
+
+    pub fn from_lines(lines: Vec<Line>, columns: usize) -> Self {
+        Self { lines, lines_per_row: columns.div_ceil(16), columns }
+    }
+
+    /// Scratch of another shape in the same memory. Its values mean nothing.
+    pub(super) fn resized(mut self, rows: usize, columns: usize) -> Self {
+        self.lines.resize(rows * columns.div_ceil(16), Line([0.0; 16]));
+        Self::from_lines(self.lines, columns)
     }
 
     pub fn new(values: &ArrayRef2<f32>) -> Self {
         let mut padded = Self::zeros(values.nrows(), values.ncols());
-        padded.view_mut().assign(values);
+        if !values.is_empty() {
+            padded.view_mut().assign(values);
+        }
         padded
+    }
+
+    pub fn lines(&self) -> &[Line] {
+        &self.lines
     }
 
     /// All values, the padding included.
@@ -57,9 +72,14 @@ impl Padded {
         bytemuck::cast_slice_mut(&mut self.lines)
     }
 
+    pub fn columns(&self) -> usize {
+        self.columns
+    }
+
     fn shape(&self) -> ndarray::StrideShape<ndarray::Ix2> {
         use ndarray::ShapeBuilder;
-        (self.lines.len() / self.lines_per_row, self.columns).strides((16 * self.lines_per_row, 1))
+        (self.lines.len() / self.lines_per_row.max(1), self.columns)
+            .strides((16 * self.lines_per_row, 1))
     }
 
     pub fn view(&self) -> ndarray::ArrayView2<'_, f32> {
@@ -78,13 +98,13 @@ impl Padded {
     }
 
     /// `rows × self`, with the bits that [`Self::multiply`] gives for the same rows made dense.
-    pub fn multiply_sparse(&self, rows: &Sparse<f32>) -> Array2<f32> {
+    pub fn multiply_sparse(&self, rows: &Sparse<f32>) -> Self {
         let mut product = Self::zeros(rows.rows(), self.columns);
         Arch::new().dispatch(MultiplySparse { left: rows, right: self, product: &mut product });
-        product.unpadded()
+        product
     }
 
-    fn unpadded(&self) -> Array2<f32> {
+    pub fn unpadded(&self) -> Array2<f32> {
         let mut values = Vec::with_capacity(self.lines.len() / self.lines_per_row * self.columns);
         let padded_rows = self.flat().chunks_exact(16 * self.lines_per_row);
         padded_rows.for_each(|row| values.extend_from_slice(&row[..self.columns]));
@@ -201,7 +221,7 @@ mod tests {
             assert_eq!(alone.at(0), product.at(rows - 1));
             let holed = left.mapv(|value| value.max(0.0));
             let (right, sparse) = (Padded::new(&right), entries_of(&holed));
-            assert_eq!(right.multiply_sparse(&sparse), right.multiply(&holed));
+            assert_eq!(right.multiply_sparse(&sparse).unpadded(), right.multiply(&holed));
         }
     }
 }

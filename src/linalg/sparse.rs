@@ -3,14 +3,12 @@
 
 use super::dense::{Eigenpairs, largest_eigenpairs};
 use super::product::{Padded, Sparse};
+use super::team::{Split, Team};
 use crate::matrix::{RowSlices, matrix};
 use crate::rng::Seed;
-use bytemuck::Pod;
 use ndarray::{Array2, s};
 use pulp::{Arch, Simd, WithSimd};
 use rand::RngExt;
-use std::borrow::Cow;
-use std::ops::Range;
 
 /// The matrix with these rows of `(column, value)` entries. Those that meet are summed, in order.
 pub fn sum_rows<T: Copy + std::iter::Sum>(
@@ -38,74 +36,39 @@ const MAX_DEGREE: usize = 400;
 const MAX_ROUNDS: usize = 30;
 /// The next round is taken to gain this many times what the last two suggest.
 const CAUTION: f64 = 4.0;
-/// The block's rows are summed in this many fixed parts, which the ranks share out.
-const ROW_PARTS: usize = 12;
 
 /// Spare vectors push the unwanted part of the spectrum away from the wanted one.
 pub fn block_width(count: usize) -> usize {
     (count + 4 + count / 6).next_multiple_of(16)
 }
 
-/// Ranks that solve one problem together, each with some of the block's columns. No result
-/// depends on how many they are.
-pub trait Team {
-    fn size(&self) -> usize;
-    /// Rank `rank`'s part of `0..total`, or without it this rank's.
-    fn part(&self, total: usize, rank: Option<usize>) -> Range<usize>;
-    /// Collective. Every rank's values, in rank order.
-    fn join<T: Pod>(&self, own: &[T]) -> Vec<T>;
-}
-
-/// The most ranks that can share the search for `count` pairs.
-pub fn largest_team(count: usize) -> usize {
-    block_width(count) / 16
-}
-
-/// Collective. The block of `width` columns of which each rank has its `own`.
-fn whole<'a>(team: &impl Team, own: &'a Padded, width: usize) -> Cow<'a, Padded> {
-    if team.size() == 1 {
-        return Cow::Borrowed(own);
-    }
-    let (rows, lines) = (own.view().nrows(), width / 16);
-    let (joined, mut block) = (team.join(&own.lines), Padded::zeros(rows, width));
-    for part in (0..team.size()).map(|rank| team.part(lines, Some(rank))) {
-        let pieces = joined[rows * part.start..].chunks_exact(part.len());
-        for (row, piece) in block.lines.chunks_exact_mut(lines).zip(pieces) {
-            row[part.clone()].copy_from_slice(piece);
-        }
-    }
-    Cow::Owned(block)
-}
-
-/// Collective. The `count` largest pairs of a symmetric matrix with its spectrum in [0, 1], and with
-/// at least [`block_width`] rows.
-/// It stops when another round would move the sum of `1 − λ` by less than the share `tolerance`.
+/// Collective. The `count` largest values of a symmetric matrix, and their vectors as columns. It
+/// has its spectrum in [0, 1], and at least [`block_width`] rows.
+/// The search stops when another round would move the sum of `1 − λ` by less than the share `tolerance`.
 pub fn largest_sparse_eigenpairs(
     team: &impl Team,
     matrix: &Sparse<f32>,
     count: usize,
     tolerance: f64,
     seed: Seed,
-) -> Eigenpairs {
+) -> (Vec<f64>, Array2<f32>) {
     let (size, width) = (matrix.rows(), block_width(count));
-    let own = team.part(width / 16, None);
-    let own = 16 * own.start..16 * own.end;
+    let split = Split { team, rows: size, width };
+    let own = split.columns(team.rank());
     let [mut block, mut spare] = [0; 2].map(|_| Padded::zeros(size, own.len()));
-    let (mut rng, mut drawn) = (seed.rng(), vec![0.0; width]);
-    for row in block.flat_mut().chunks_exact_mut(own.len()) {
-        drawn.fill_with(|| rng.random::<f32>() - 0.5);
-        row.copy_from_slice(&drawn[own.clone()]);
+    for (row, lines) in block.lines.chunks_exact_mut(own.len().div_ceil(16).max(1)).enumerate() {
+        for (line, first) in lines.iter_mut().zip(own.clone().step_by(16)) {
+            let mut rng = seed.index(row * width + first).rng();
+            line.0.fill_with(|| rng.random::<f32>() - 0.5);
+        }
     }
     let (mut cutoff, mut last_energy, mut last_fall) = (0.8, f64::INFINITY, f64::INFINITY);
     for round in 1.. {
         filter(matrix, &mut block, &mut spare, cutoff);
         product(matrix, &block, &mut spare);
-        let all = whole(team, &block, width);
-        let Eigenpairs { mut values, vectors } =
-            rayleigh_ritz(team, &all, &whole(team, &spare, width));
-        let turn = vectors.slice(s![.., own.clone()]).mapv(|v| v as f32);
-        Padded::new(&turn).multiply_into(&all.view(), &mut spare);
-        std::mem::swap(&mut block, &mut spare);
+        let (rows, mut image) = (split.by_rows(block), split.by_rows(spare));
+        let Eigenpairs { mut values, vectors } = rayleigh_ritz(&split, &rows, &image);
+        Padded::new(&vectors.mapv(|value| value as f32)).multiply_into(&rows.view(), &mut image);
         cutoff = values[width - 1].clamp(0.05, 1.0 - 1e-5);
         values.truncate(count);
         let energy = values.iter().map(|value| 1.0 - value).sum::<f64>();
@@ -113,10 +76,11 @@ pub fn largest_sparse_eigenpairs(
         // The falls shrink by a steady factor, which foretells the next one.
         let shrink = if round > 2 { (CAUTION * fall / last_fall).clamp(0.0, 1.0) } else { 1.0 };
         if fall * shrink <= tolerance * energy + 1e-7 * count as f64 || round == MAX_ROUNDS {
-            let vectors = whole(team, &block, width).view().slice(s![.., ..count]).mapv(f64::from);
-            return Eigenpairs { values, vectors };
+            let own = Vec::from_iter(image.flat().chunks_exact(width).map(|row| &row[..count]));
+            return (values, crate::matrix::matrix(team.join(&own.concat()), count));
         }
         (last_energy, last_fall) = (energy, fall);
+        (block, spare) = (split.by_columns(image), rows.resized(size, own.len()));
     }
     unreachable!("the last round returns")
 }
@@ -139,15 +103,15 @@ pub fn product(matrix: &Sparse<f32>, current: &Padded, image: &mut Padded) {
 }
 
 /// Collective. The best approximations within the block's span, as combinations of its columns.
-fn rayleigh_ritz(team: &impl Team, block: &Padded, image: &Padded) -> Eigenpairs {
+/// `block` and `image` hold this rank's rows.
+fn rayleigh_ritz(split: &Split<impl Team>, block: &Padded, image: &Padded) -> Eigenpairs {
     const TILE: usize = 256;
-    let (block, image) = (block.view(), image.view());
-    let (rows, width) = block.dim();
+    let (&Split { team, width, .. }, block, image) = (split, block.view(), image.view());
     let mut own = Vec::new();
-    for part in team.part(ROW_PARTS, None) {
+    for part in split.own_parts() {
         let [mut projected, mut gram] = [0; 2].map(|_| Array2::zeros((width, width)));
-        for first in (part * TILE..rows).step_by(ROW_PARTS * TILE) {
-            let tile = s![first..rows.min(first + TILE), ..];
+        for first in part.clone().step_by(TILE) {
+            let tile = s![first..part.end.min(first + TILE), ..];
             let [block, image] = [block, image].map(|all| all.slice(tile).mapv(f64::from));
             ndarray::linalg::general_mat_mul(1.0, &block.t(), &image, 1.0, &mut projected);
             ndarray::linalg::general_mat_mul(1.0, &block.t(), &block, 1.0, &mut gram);
@@ -156,8 +120,8 @@ fn rayleigh_ritz(team: &impl Team, block: &Padded, image: &Padded) -> Eigenpairs
     }
     let parts = team.join(&own);
     // One rank solves, so that all go on from the same bits.
-    let solve = |_| {
-        let sums = matrix(parts.clone(), 2 * width * width).sum_axis(ndarray::Axis(0));
+    let solve = || {
+        let sums = matrix(parts, 2 * width * width).sum_axis(ndarray::Axis(0));
         let sums = matrix(sums.to_vec(), width);
         let (projected, mut gram) = (sums.part(0..width), sums.part(width..2 * width).to_owned());
         // Keeps the Gram matrix definite if the filter has made columns dependent.
@@ -165,7 +129,7 @@ fn rayleigh_ritz(team: &impl Team, block: &Padded, image: &Padded) -> Eigenpairs
         let pairs = largest_eigenpairs((&projected + &projected.t()) / 2.0, gram, width);
         [pairs.vectors.flat(), &pairs.values].concat()
     };
-    let mut vectors = team.join(&team.part(1, None).map(solve).next().unwrap_or_default());
+    let mut vectors = team.join(&(team.rank() == 0).then(solve).unwrap_or_default());
     Eigenpairs { values: vectors.split_off(width * width), vectors: matrix(vectors, width) }
 }
 
@@ -247,14 +211,14 @@ mod tests {
                 |comm: &Comm| Ok(largest_sparse_eigenpairs(comm, &matrix, 15, 1e-4, Seed(0)));
             on_threads(ranks, &Stop::default(), solve).unwrap()
         };
-        let pairs = on(1);
-        assert_eq!(pairs.vectors, on(2).vectors);
-        for (index, value) in pairs.values.iter().enumerate() {
+        let (values, vectors) = on(1);
+        [2, 5, 30].into_iter().for_each(|ranks| assert_eq!(vectors, on(ranks).1));
+        for (index, value) in values.iter().enumerate() {
             let wave = ((index + 3) / 6) as f64;
             let exact = 0.5 + 0.5 * (std::f64::consts::TAU * wave / len as f64).cos();
             assert!((value - exact).abs() < 2e-6, "{index}: {value} against {exact}");
         }
-        let error = pairs.vectors.t().dot(&pairs.vectors) - Array2::<f64>::eye(15);
+        let error = vectors.t().dot(&vectors) - Array2::<f32>::eye(15);
         assert!(error.iter().all(|value| value.abs() < 1e-3));
     }
 }

@@ -88,19 +88,20 @@ impl Model {
     fn project(&mut self, rows: &Array2<f32>) -> (Array2<f32>, f32) {
         let Some(axes) = &mut self.preparation.projection else { return (rows.clone(), 0.0) };
         let centre = rows.mean_axis(Axis(0)).expect("a group has rows").mapv(f64::from);
-        let exact = axes.mapv(f64::from);
+        let exact = axes.view().mapv(f64::from);
         let along = |axis: ndarray::ArrayView1<f64>| (&axis * &centre).sum();
         let along = Array1::from_iter(exact.columns().into_iter().map(along));
         let hidden = &centre - (exact * along).sum_axis(Axis(1));
         let length = hidden.pow2().sum();
         if length > f64::from(self.preparation.usually_dropped) / 2.0 {
-            *axes = with_column(axes, &hidden.mapv(|value| (value / length.sqrt()) as f32));
+            let axis = hidden.mapv(|value| (value / length.sqrt()) as f32);
+            *axes = Padded::new(&with_column(&axes.view(), &axis)).into();
             self.voters.add_axis();
             if let Some(kept) = &mut self.reservoir {
                 kept.rows = with_column(&kept.rows, &Array1::zeros(kept.rows.nrows()));
             }
         }
-        let projected = Padded::new(axes).multiply(rows);
+        let projected = axes.multiply(rows);
         let lengths = |rows: &Array2<f32>| rows.pow2().sum_axis(Axis(1));
         let dropped = median(&mut (lengths(rows) - lengths(&projected)).to_vec());
         (projected, dropped.expect("a group has rows").max(0.0))

@@ -1,10 +1,11 @@
 //! Labelling prepared rows by the vote of their nearest anchors.
 
+use super::screen::Screen;
 use super::settled::{OPEN, Settled};
 use super::voters::{Level, Voters};
 use crate::comm::Comm;
 use crate::matrix::{RowSlices, arg_max};
-use crate::search::Index;
+use crate::search::{Index, Neighbors, Queries};
 use ndarray::{Array2, ArrayRef2};
 
 /// The share of the confidence in which the voting anchors count alike, however near.
@@ -44,6 +45,7 @@ pub struct Labeller<'a> {
     voters: &'a Voters,
     index: Index<'a>,
     settled: Option<Settled>,
+    screen: Option<Screen<'a>>,
     /// Whether each row gets its outlier score.
     pub scores: bool,
     /// Per level, each anchor's support for its own cluster.
@@ -78,13 +80,15 @@ impl<'a> Labeller<'a> {
             voters,
             index: voters.search.index(comm, &voters.anchors, voters.neighbors),
             settled: None,
+            screen: None,
             scores,
             own_support: voters.levels.iter().map(own).collect(),
         };
         if !scores && voters.embedding.is_none() && voters.member_labels.is_none() {
-            let unanimous =
-                |anchors: &[u32]| (0..voters.levels.len()).all(|l| labeller.unanimous(l, anchors));
-            labeller.settled = Settled::new(comm, voters, &unanimous, rows);
+            let unanimous = |anchors: &[u32]| labeller.always_unanimous(anchors);
+            let screen = Screen::new(voters, &labeller.index, &unanimous, rows / comm.size());
+            (labeller.settled, labeller.screen) =
+                (Settled::new(comm, voters, &unanimous, rows), screen);
         }
         labeller
     }
@@ -99,17 +103,34 @@ impl<'a> Labeller<'a> {
         plain && level.outside.is_empty() && anchors.iter().all(|anchor| answer(anchor) == first)
     }
 
-    /// `dropped` is each row's squared length outside the projection, or empty.
-    /// `outside` holds the rows' keys in each label column from another tool.
-    pub fn label(&self, rows: &ArrayRef2<f32>, dropped: &[f32], outside: &[Vec<i64>]) -> Labelled {
-        let voters = self.voters;
-        let proven = match &self.settled {
-            Some(grid) if dropped.is_empty() => grid.look_up(rows),
+    /// The same on every level.
+    fn always_unanimous(&self, anchors: &[u32]) -> bool {
+        (0..self.voters.levels.len()).all(|level| self.unanimous(level, anchors))
+    }
+
+    /// Each row's proven anchor or [`OPEN`], the open rows, and their nearest anchors.
+    fn search(&self, rows: &ArrayRef2<f32>, dropped: &[f32]) -> (Vec<u32>, Vec<usize>, Neighbors) {
+        let search = &self.voters.search;
+        let screened = self.screen.as_ref().map(|screen| (screen, search.queries(rows)));
+        let proven = match (&screened, &self.settled) {
+            (Some((screen, queries)), _) => {
+                screen.look_up(queries, dropped, &|anchors| self.always_unanimous(anchors))
+            }
+            (_, Some(grid)) if dropped.is_empty() => grid.look_up(rows),
             _ => vec![OPEN; rows.nrows()],
         };
         let open: Vec<usize> = (0..rows.nrows()).filter(|&row| proven[row] == OPEN).collect();
         let picked = (open.len() < rows.nrows()).then(|| rows.pick(open.iter().copied()));
-        let near = voters.search.queries(picked.as_deref().unwrap_or(rows)).search_in(&self.index);
+        let rows = picked.as_deref().unwrap_or(rows);
+        let groups = screened.map_or_else(|| search.group(rows), |all| all.1.groups.of_only(&open));
+        (proven, open, Queries { rows, groups: groups.into() }.search_in(&self.index))
+    }
+
+    /// `dropped` is each row's squared length outside the projection, or empty.
+    /// `outside` holds the rows' keys in each label column from another tool.
+    pub fn label(&self, rows: &ArrayRef2<f32>, dropped: &[f32], outside: &[Vec<i64>]) -> Labelled {
+        let voters = self.voters;
+        let (proven, open, near) = self.search(rows, dropped);
         let (mut far, mut far_rows, mut outlier_score) =
             (vec![0; rows.nrows()], Vec::new(), Vec::new());
         for ((&at, anchors), squared) in open.iter().zip(near.index.each()).zip(near.squared.each())

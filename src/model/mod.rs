@@ -9,6 +9,7 @@ mod naming;
 mod pass;
 mod rare;
 mod reach;
+mod screen;
 mod settled;
 mod store;
 mod voters;

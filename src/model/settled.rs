@@ -16,7 +16,7 @@ const MAX_CELL_BITS: u32 = 18;
 const SHARED_BITS: u32 = 4;
 
 /// Tells whether any mix of the given anchors gives one answer.
-type Unanimous<'a> = &'a dyn Fn(&[u32]) -> bool;
+pub type Unanimous<'a> = &'a dyn Fn(&[u32]) -> bool;
 
 pub struct Settled {
     low: [f32; MAX_TREE_COLUMNS],
@@ -126,7 +126,7 @@ impl Settled {
 }
 
 /// The squared distance from which a row is far, if its nearest anchor is this one.
-fn far_from(voters: &Voters, anchor: u32) -> f32 {
+pub fn far_from(voters: &Voters, anchor: u32) -> f32 {
     voters.far_beyond * voters.reach.get(anchor as usize).unwrap_or(&1.0)
 }
 

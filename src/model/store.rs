@@ -5,7 +5,7 @@ use super::voters::{Level, Model, Voters};
 use crate::consensus::{Ballots, Thresholds};
 use crate::error::{Result, refuse};
 use crate::io::output::Store;
-use crate::linalg::Sparse;
+use crate::linalg::{Padded, Sparse};
 use crate::preprocess::{Preparation, RowSteps};
 use crate::search::{MAX_TREE_COLUMNS, Search};
 use crate::tree::{Rivals, Tree};
@@ -35,11 +35,12 @@ impl Model {
         store.put("model/anchors", &voters.anchors)?;
         let lists =
             if let Search::Lists(centres) = &voters.search { Some(&**centres) } else { None };
-        for (name, table) in [
-            ("model/projection", preparation.projection.as_deref()),
-            ("model/list_centres", lists),
-            ("model/embedding", voters.embedding.as_deref()),
-        ] {
+        if let Some(axes) = &preparation.projection {
+            store.put("model/projection", &axes.view().as_standard_layout())?;
+        }
+        for (name, table) in
+            [("model/list_centres", lists), ("model/embedding", voters.embedding.as_deref())]
+        {
             table.map(|table| store.put(name, table.view())).transpose()?;
         }
         voters
@@ -109,7 +110,8 @@ impl Model {
                 usually_dropped: settings.usually_dropped,
                 centre: list(store, "model/centre")?,
                 scale: list(store, "model/scale")?,
-                projection: table("model/projection")?,
+                projection: table("model/projection")?
+                    .map(|axes: Array2<f32>| Padded::new(&axes).into()),
             },
             column_names: settings.column_names,
             reservoir: optional(store, "model/reservoir", |_| {

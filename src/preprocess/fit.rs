@@ -10,7 +10,7 @@ use crate::comm::{Comm, Spread, nth_smallest, share};
 use crate::error::Result;
 use crate::io::input::Origin;
 use crate::io::source::Source;
-use crate::linalg::Sparse;
+use crate::linalg::{Padded, Sparse};
 use crate::matrix::{RowSlices, matrix, median};
 use crate::rng::Seed;
 use crate::sampling::{Sample, Sampler};
@@ -95,7 +95,7 @@ impl Preparation {
             notes,
             usable,
         };
-        let (centre, scale) = comm.on_root(|| centre_and_scale(&sample, standardize));
+        let (centre, scale) = centre_and_scale(comm, &sample, standardize);
         let off_centre = |row: &[f64]| row.iter().zip(&centre).filter(|(a, b)| a != b).count();
         let entries = sample.each().map(off_centre).sum::<usize>() / sample.nrows() + 1;
         let is_sparse = columns >= SPARSE_COLUMNS && entries * SPARSE_ONE_IN <= columns;
@@ -107,8 +107,8 @@ impl Preparation {
             let rows = preparation.draw_sparse(comm, source, sampler, rows.max(drawn))?;
             // As plain values, they travel with no encoding.
             let axes = comm.is_root().then(|| sparse_principal_axes(rows, count, seed));
-            let axes = comm.all_gather(axes.as_ref().map_or(&[], |axes| axes.flat()));
-            preparation.projection = Some(matrix(axes, count));
+            let lines = comm.all_gather(axes.as_ref().map_or(&[], Padded::lines));
+            preparation.projection = Some(Padded::from_lines(lines, count).into());
         } else if standardize || applied.pca.is_some() {
             let count = (sample_rows(source.columns()) as f64 / usable) as usize;
             let mut rows = preparation.draw(comm, source, sampler, count)?.rows;
@@ -131,8 +131,9 @@ impl Preparation {
                 rows.local *=
                     &factors.iter().map(|&factor| factor as f32).collect::<ndarray::Array1<_>>();
             }
-            preparation.projection =
-                applied.pca.map(|count| principal_axes(comm, rows, count, seed));
+            preparation.projection = applied
+                .pca
+                .map(|count| Padded::new(&principal_axes(comm, rows, count, seed)).into());
         }
         if preparation.projection.is_some() {
             let preparer = preparation.preparer(source);
@@ -191,22 +192,25 @@ impl Preparation {
     }
 }
 
-/// Column medians, and scales that put a typical row, or each column's typical value, at 1.
-fn centre_and_scale(sample: &Array2<f64>, by_column: bool) -> (Vec<f64>, Vec<f64>) {
-    let centre: Vec<f64> =
-        sample.columns().into_iter().filter_map(|c| median(&mut c.to_vec())).collect();
-    let typical = |distances: &mut dyn Iterator<Item = f64>| {
-        median(&mut distances.filter(|distance| distance.is_normal()).collect::<Vec<_>>())
+/// Collective. Column medians, and scales that put a typical row, or each column's typical value,
+/// at 1.
+fn centre_and_scale(comm: &Comm, sample: &Array2<f64>, by_column: bool) -> (Vec<f64>, Vec<f64>) {
+    let each = |count: usize, value: &dyn Fn(usize) -> f64| {
+        comm.all_gather(&Vec::from_iter(comm.share(count).map(value)))
     };
+    let typical = |distances: Vec<f64>| {
+        median(&mut Vec::from_iter(distances.into_iter().filter(|distance| distance.is_normal())))
+    };
+    let (rows, columns) = sample.dim();
+    let centre = each(columns, &|at| median(&mut sample.column(at).to_vec()).expect("some rows"));
     let from_centre =
-        |row: &[f64]| length(row.iter().zip(&centre).map(|(value, centre)| value - centre));
-    let overall = typical(&mut sample.each().map(from_centre)).unwrap_or(1.0);
-    let scale = |(values, centre): (ndarray::ArrayView1<f64>, &f64)| {
-        let own =
-            by_column.then(|| typical(&mut values.iter().map(|value| (value - centre).abs())));
-        own.flatten().unwrap_or(overall).recip()
+        |row| length(sample.at(row).iter().zip(&centre).map(|(value, centre)| value - centre));
+    let overall = typical(each(rows, &from_centre)).unwrap_or(1.0);
+    let scale = |at: usize| {
+        let offsets = sample.column(at).into_iter().map(|value| (value - centre[at]).abs());
+        by_column.then(|| typical(offsets.collect())).flatten().unwrap_or(overall).recip()
     };
-    let scale = sample.columns().into_iter().zip(&centre).map(scale).collect();
+    let scale = each(columns, &scale);
     (centre, scale)
 }
 

@@ -5,7 +5,7 @@ use crate::comm::{Comm, ExactSum, Spread, block_share};
 use crate::linalg::{Padded, Sparse, largest_eigenpairs, orthonormalize, vectorized};
 use crate::matrix::{RowSlices, matrix, median};
 use crate::rng::Seed;
-use ndarray::{Array1, Array2, Axis};
+use ndarray::{Array1, Array2, Axis, s};
 use rand::RngExt;
 
 /// Rows are summed in these fixed blocks, and the blocks in fixed point, on any number of ranks.
@@ -27,7 +27,7 @@ fn with_spares(count: usize) -> usize {
 
 /// [`principal_axes`] for sparse rows on one rank. It iterates on vectors over the rows, so that
 /// only the last step holds anything as large as the axes.
-pub fn sparse_principal_axes(mut rows: Sparse<f32>, count: usize, seed: Seed) -> Array2<f32> {
+pub fn sparse_principal_axes(mut rows: Sparse<f32>, count: usize, seed: Seed) -> Padded {
     let length = |values: &[f32]| values.iter().map(|value| value * value).sum::<f32>().sqrt();
     let mut lengths = Vec::from_iter(rows.outer_iterator().map(|row| length(row.data())));
     lengths.retain(|&length| length > 0.0);
@@ -48,50 +48,73 @@ pub fn sparse_principal_axes(mut rows: Sparse<f32>, count: usize, seed: Seed) ->
     })));
     let mut basis = Array2::zeros((0, 0));
     for _ in 0..SPARSE_ITERATIONS {
-        basis = centred(orthonormalize(image));
+        basis = centred(whitened(&image));
         image = gram_times(&basis);
     }
-    let projected = basis.t().dot(&image).mapv(f64::from);
-    let pairs = largest_eigenpairs(
-        (&projected + &projected.t()) / 2.0,
-        Array2::eye(width),
-        count.min(width),
-    );
+    let turn = scaled_eigenvectors(basis.t().dot(&image).mapv(f64::from), count, LEAST_VARIANCE);
+    Padded::new(&turn.multiply(&basis)).multiply_sparse(&columns)
+}
+
+/// The first `count` eigenvectors of a nearly symmetric matrix, each over the root of its value.
+/// Those with `least` of the first one's value, or less, are zero.
+fn scaled_eigenvectors(matrix: Array2<f64>, count: usize, least: f64) -> Padded {
+    let width = matrix.nrows();
+    let pairs =
+        largest_eigenpairs((&matrix + &matrix.t()) / 2.0, Array2::eye(width), count.min(width));
     let mut turn = Array2::zeros((width, count));
     for (axis, &value) in pairs.values.iter().enumerate() {
-        if value > LEAST_VARIANCE * pairs.values[0].abs() {
+        if value > least * pairs.values[0].abs() {
             turn.column_mut(axis)
                 .assign(&pairs.vectors.column(axis).mapv(|v| (v / value.sqrt()) as f32));
         }
     }
-    Padded::new(&Padded::new(&turn).multiply(&basis)).multiply_sparse(&columns)
+    Padded::new(&turn)
+}
+
+/// An orthonormal basis of many long vectors. Their Gram matrix gives it several times sooner than
+/// QR would.
+fn whitened(vectors: &Array2<f32>) -> Array2<f32> {
+    let precise = vectors.mapv(f64::from);
+    let least = LEAST_VARIANCE * LEAST_VARIANCE;
+    scaled_eigenvectors(precise.t().dot(&precise), vectors.ncols(), least).multiply(vectors)
 }
 
 /// `columnsᵀ × columns × vectors`, a column at a time.
 fn gram_product(columns: &Sparse<f32>, vectors: &Array2<f32>) -> Array2<f32> {
-    let width = vectors.ncols();
-    let (mut product, mut sum) = (vec![0.0; vectors.len()], vec![0.0; width]);
-    let values = vectors.flat();
-    vectorized(
-        #[inline(always)]
-        || {
-            for column in columns.outer_iterator() {
-                sum.fill(0.0);
-                for (row, factor) in column.iter() {
-                    sum.iter_mut()
-                        .zip(&values[row * width..])
-                        .for_each(|(sum, v)| *sum += factor * v);
+    /// The sums of this many vectors stay in registers.
+    const PANEL: usize = 32;
+    let mut product = Array2::zeros(vectors.dim());
+    let panels = product.axis_chunks_iter_mut(Axis(1), PANEL);
+    for (mut product, own) in panels.zip(vectors.axis_chunks_iter(Axis(1), PANEL)) {
+        let [mut values, mut sums] = [0; 2].map(|_| Padded::zeros(own.nrows(), PANEL));
+        values.view_mut().slice_mut(s![.., ..own.ncols()]).assign(&own);
+        let (rows, out) =
+            (values.flat().as_chunks::<PANEL>().0, sums.flat_mut().as_chunks_mut::<PANEL>().0);
+        vectorized(
+            #[inline(always)]
+            || {
+                let (ends, indices, data) =
+                    (columns.proper_indptr(), columns.indices(), columns.data());
+                for ends in ends.windows(2) {
+                    let entries = || indices[ends[0]..ends[1]].iter().zip(&data[ends[0]..]);
+                    let mut sum = [0.0; PANEL];
+                    for (&row, factor) in entries() {
+                        sum.iter_mut()
+                            .zip(&rows[row as usize])
+                            .for_each(|(sum, v)| *sum += factor * v);
+                    }
+                    for (&row, factor) in entries() {
+                        out[row as usize]
+                            .iter_mut()
+                            .zip(sum)
+                            .for_each(|(out, v)| *out += factor * v);
+                    }
                 }
-                for (row, factor) in column.iter() {
-                    product[row * width..]
-                        .iter_mut()
-                        .zip(&sum)
-                        .for_each(|(out, v)| *out += factor * v);
-                }
-            }
-        },
-    );
-    matrix(product, width)
+            },
+        );
+        product.assign(&sums.view().slice(s![.., ..own.ncols()]));
+    }
+    product
 }
 
 /// Collective. The leading `count` axes, as columns × count, of rows centred near the origin.
@@ -166,7 +189,7 @@ mod tests {
             (&clean - &clean.mean_axis(Axis(0)).unwrap()).svd(false, true).unwrap().2.unwrap();
         let mut rows = clean;
         rows[[5, 7]] = 1e12;
-        let sparse = sparse_principal_axes(crate::linalg::entries_of(&rows), 4, Seed(0));
+        let sparse = sparse_principal_axes(crate::linalg::entries_of(&rows), 4, Seed(0)).unpadded();
         let dense = principal_axes(&Comm::solo(), Spread::new(&Comm::solo(), rows), 4, Seed(0));
         for (axes, axis) in (0..4).flat_map(|axis| [(&dense, axis), (&sparse, axis)]) {
             let kept = exact.row(axis).dot(axes).mapv(|value| value * value).sum();

@@ -8,7 +8,7 @@ use crate::io::source::Source;
 use crate::linalg::{Padded, Sparse, entries_of, vectorized};
 use crate::matrix::{RowSlices, matrix};
 use ndarray::Array2;
-use serde::{Deserialize, Serialize};
+use std::sync::Arc;
 
 /// Prepared values are clamped here, so that squared distances stay finite in f32.
 const LARGEST: f64 = 1e15;
@@ -16,13 +16,13 @@ const LARGEST: f64 = 1e15;
 const LANES: usize = 16;
 
 /// The fitted steps: the row steps, `(x − centre) · scale` in f64, then the projection.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub struct Preparation {
     pub steps: RowSteps,
     pub centre: Vec<f64>,
     pub scale: Vec<f64>,
     /// columns × components
-    pub projection: Option<Array2<f32>>,
+    pub projection: Option<Arc<Padded>>,
     /// The squared length that the projection drops from an ordinary row, at the most.
     pub usually_dropped: f32,
 }
@@ -36,8 +36,10 @@ impl Preparation {
     /// Whether stored parts fit together.
     pub fn is_consistent(&self) -> bool {
         let width = self.centre.len();
-        let axes_fit = |axes: &Array2<f32>| {
-            axes.nrows() == width && !axes.is_empty() && axes.iter().all(|value| value.is_finite())
+        let axes_fit = |axes: &Arc<Padded>| {
+            axes.columns() > 0
+                && axes.view().nrows() == width
+                && axes.flat().iter().all(|value| value.is_finite())
         };
         self.steps.fit_rows_of(self.columns())
             && [self.steps.width(self.columns()), self.scale.len()] == [width; 2]
@@ -47,7 +49,7 @@ impl Preparation {
 
     /// The width of prepared rows.
     pub fn width(&self) -> usize {
-        self.projection.as_ref().map_or(self.centre.len(), Array2::ncols)
+        self.projection.as_ref().map_or(self.centre.len(), |axes| axes.columns())
     }
 
     pub fn preparer<'a>(&'a self, source: &'a dyn Source) -> Preparer<'a> {
@@ -65,7 +67,7 @@ impl Preparation {
             steps,
             centre: self.centre.repeat(repeats),
             scale: self.scale.repeat(repeats),
-            projection: self.projection.as_deref().map(Padded::new),
+            projection: self.projection.as_deref(),
         }
     }
 }
@@ -78,7 +80,7 @@ pub struct Preparer<'a> {
     sparse: SparseSteps,
     centre: Vec<f64>,
     scale: Vec<f64>,
-    projection: Option<Padded>,
+    projection: Option<&'a Padded>,
 }
 
 /// A tile's usable rows.
@@ -159,7 +161,7 @@ impl Preparer<'_> {
         if let Some(axes) = &self.projection
             && let Some(entries) = self.rescale_sparse(tile)
         {
-            let rows = axes.multiply_sparse(&entries);
+            let rows = axes.multiply_sparse(&entries).unpadded();
             return Ok(Prepared {
                 rows,
                 unprojected: Some(Unprojected::Sparse(entries)),

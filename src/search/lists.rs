@@ -13,7 +13,9 @@ const SHORTEST: usize = 128;
 /// Up to this many anchors, lists would save too little.
 pub const FEW_ANCHORS: usize = 3 * SHORTEST;
 /// The fewest lists that an anchor is filed in.
-const COPIES: usize = 10;
+pub const COPIES: usize = 10;
+/// The same for a k-means step, where a row's second nearest will do. Fewer lower the quality.
+pub const ROUGH_COPIES: usize = 5;
 
 pub fn group(rows: &ArrayRef2<f32>, centres: &ArrayRef2<f32>) -> (Vec<u32>, Vec<Range<usize>>) {
     let nearest = scan_all(rows, centres, 1);
@@ -21,7 +23,7 @@ pub fn group(rows: &ArrayRef2<f32>, centres: &ArrayRef2<f32>) -> (Vec<u32>, Vec<
 }
 
 /// Collective. Each anchor's `copies` nearest centres.
-pub fn homes(
+fn homes(
     comm: &Comm,
     anchors: &ArrayRef2<f32>,
     centres: &ArrayRef2<f32>,
@@ -38,8 +40,9 @@ pub fn fill(
     anchors: &ArrayRef2<f32>,
     centres: &ArrayRef2<f32>,
     count: usize,
+    least_copies: usize,
 ) -> Vec<Vec<u32>> {
-    let copies = COPIES.max(SHORTEST * centres.nrows() / anchors.nrows());
+    let copies = least_copies.max(SHORTEST * centres.nrows() / anchors.nrows());
     let homes = homes(comm, anchors, centres, copies);
     let mut lists = vec![Vec::new(); centres.nrows()];
     for homes in homes.columns() {

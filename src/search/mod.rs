@@ -55,27 +55,31 @@ impl Search {
         Queries { rows, groups: self.group(rows).into() }
     }
 
-    /// Collective. Puts near anchors next to each other, which keeps later passes in cache.
-    pub fn arrange(&self, comm: &Comm, anchors: Array2<f32>) -> Array2<f32> {
-        let order = match self {
-            Self::Lists(centres) => {
-                group_by_key(lists::homes(comm, &anchors, centres, 1).flat(), centres.nrows()).0
-            }
-            _ => self.group(&anchors).order,
-        };
-        anchors.pick(order.into_iter().map(|anchor| anchor as usize))
+    /// The rows in the order of their groups.
+    pub fn arrange(&self, rows: &ArrayRef2<f32>) -> Array2<f32> {
+        rows.pick(self.group(rows).order.into_iter().map(|row| row as usize))
     }
 
     /// Collective. Prepares anchors that every rank holds, once for any number of rows.
     /// `count` is cut to the number of anchors.
     pub fn index<'a>(&self, comm: &Comm, anchors: &'a ArrayRef2<f32>, count: usize) -> Index<'a> {
+        self.index_with(comm, anchors, count, lists::COPIES)
+    }
+
+    fn index_with<'a>(
+        &self,
+        comm: &Comm,
+        anchors: &'a ArrayRef2<f32>,
+        count: usize,
+        copies: usize,
+    ) -> Index<'a> {
         let count = count.min(anchors.nrows());
         let shortlists = match self {
             Self::Leaves if anchors.nrows() > leaves::FEW_ANCHORS => {
                 Shortlists::Tree(leaves::tree(anchors))
             }
             Self::Lists(centres) if anchors.nrows() > lists::FEW_ANCHORS => {
-                Shortlists::Lists(lists::fill(comm, anchors, centres, count))
+                Shortlists::Lists(lists::fill(comm, anchors, centres, count, copies))
             }
             _ => Shortlists::All((0..anchors.nrows() as u32).collect()),
         };
@@ -98,6 +102,18 @@ pub struct Index<'a> {
     shortlists: Shortlists,
 }
 
+impl Index<'_> {
+    /// The inverted lists, if it has any.
+    pub fn lists(&self) -> Option<&[Vec<u32>]> {
+        if let Shortlists::Lists(lists) = &self.shortlists { Some(lists) } else { None }
+    }
+
+    /// The same anchors in other lists. The rows of an empty list are not searched.
+    pub fn with_lists(&self, lists: Vec<Vec<u32>>) -> Self {
+        Self { shortlists: Shortlists::Lists(lists), ..*self }
+    }
+}
+
 enum Shortlists {
     All(Vec<u32>),
     Tree(Box<dyn leaves::Tree>),
@@ -112,6 +128,30 @@ pub struct Groups {
     bounds: Vec<Bounds>,
 }
 
+impl Groups {
+    /// The rows of each group.
+    pub fn each(&self) -> impl Iterator<Item = &[u32]> {
+        self.ranges.iter().map(|range| &self.order[range.clone()])
+    }
+
+    /// Each row's group.
+    pub fn of_rows(&self) -> Vec<u32> {
+        let mut group_of = vec![0; self.order.len()];
+        for (own, group) in self.each().zip(0..) {
+            own.iter().for_each(|&row| group_of[row as usize] = group);
+        }
+        group_of
+    }
+
+    /// The groups of the rising `rows` alone, which are numbered anew.
+    pub fn of_only(&self, rows: &[usize]) -> Self {
+        let group_of = self.of_rows();
+        let keys = Vec::from_iter(rows.iter().map(|&row| group_of[row]));
+        let (order, ranges) = group_by_key(&keys, self.ranges.len());
+        Self { search: self.search.clone(), order, ranges, bounds: self.bounds.clone() }
+    }
+}
+
 /// Rows with their groups.
 pub struct Queries<'a> {
     pub rows: &'a ArrayRef2<f32>,
@@ -122,6 +162,11 @@ impl Queries<'_> {
     /// Collective over ranks that hold the same anchors, and so share the work of indexing them.
     pub fn nearest(&self, comm: &Comm, anchors: &ArrayRef2<f32>, count: usize) -> Neighbors {
         self.search_in(&self.groups.search.index(comm, anchors, count))
+    }
+
+    /// The same for the one nearest, in shorter lists if there are any.
+    pub fn roughly_nearest(&self, comm: &Comm, anchors: &ArrayRef2<f32>) -> Neighbors {
+        self.search_in(&self.groups.search.index_with(comm, anchors, 1, lists::ROUGH_COPIES))
     }
 
     /// `index` must come from the same [`Search`].
@@ -141,7 +186,9 @@ impl Queries<'_> {
                 }
             };
             let (rows, group) = (self.rows, &order[range.clone()]);
-            arch.dispatch(kernel::Scan { rows, group, anchors, shortlist, found: &mut found });
+            if !shortlist.is_empty() {
+                arch.dispatch(kernel::Scan { rows, group, anchors, shortlist, found: &mut found });
+            }
         }
         found
     }

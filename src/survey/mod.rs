@@ -4,6 +4,7 @@ mod pieces;
 mod seeds;
 mod steps;
 
+pub use pieces::join_across_gaps;
 pub use seeds::{NEIGHBORS, Seeds};
 pub use steps::spread_steps;
 
@@ -60,10 +61,7 @@ impl Survey {
         let whole = Pieces::one(fit.rows.local.nrows());
         let found = seeds.as_ref().zip(settings.least_rows);
         let found = found.map(|(seeds, least_rows)| {
-            let find = |least| Pieces::find(&data, seeds, least, settings.leaves_rare_groups);
-            // Where clear space parts the rows into just k groups, even the smallest was asked for.
-            let finest = (least_rows > FEWEST_ROWS).then(|| find(FEWEST_ROWS));
-            finest.filter(|pieces| pieces.count == settings.k).unwrap_or_else(|| find(least_rows))
+            Pieces::find(&data, seeds, least_rows, settings.leaves_rare_groups)
         });
         let count_strays = |pieces: &Pieces| {
             comm.total(pieces.of_row.iter().filter(|piece| piece.is_none()).count())

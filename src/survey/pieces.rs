@@ -25,12 +25,7 @@ impl Pieces {
     /// With `leaves_rare`, so are those of rare pieces.
     pub fn find(data: &Data, seeds: &Seeds, least_rows: usize, leaves_rare: bool) -> Self {
         let mut sets = UnionFind::new(seeds.count());
-        let links = seeds.near.index.indexed_iter().zip(&seeds.near.squared);
-        for (((seed, _), &other), &squared) in links {
-            if seeds.firmness(other, squared) > LEAST_FIRMNESS {
-                sets.union(seed as u32, other);
-            }
-        }
+        firm_links(seeds).for_each(|(_, [a, b])| _ = sets.union(a, b));
         let mut piece = sets.into_labeling();
         let mut sizes = vec![0_usize; renumber(&mut piece)];
         let piece_of = || seeds.home.index.iter().map(|&seed| piece[seed as usize] as usize);
@@ -50,4 +45,29 @@ impl Pieces {
         let numbers = Vec::from_iter(sizes.iter().map(number));
         Self { of_row: piece_of().map(|piece| numbers[piece]).collect(), count }
     }
+}
+
+/// The links between seeds that span no clear space, with their squared lengths.
+fn firm_links(seeds: &Seeds) -> impl Iterator<Item = (f32, [u32; 2])> {
+    let links = seeds.near.index.indexed_iter().zip(&seeds.near.squared);
+    let links = links.map(|(((seed, _), &other), &squared)| (squared, [seed as u32, other]));
+    links.filter(|&(squared, [_, other])| seeds.firmness(other, squared) > LEAST_FIRMNESS)
+}
+
+/// Single linkage: closes the narrowest gaps within pieces until `k` of the `count` labels are left,
+/// or no such gap is. `label_of` gives a seed's label. Returns each label's new number.
+pub fn join_across_gaps(
+    seeds: &Seeds,
+    label_of: impl Fn(u32) -> Option<u32>,
+    count: usize,
+    k: usize,
+) -> Vec<u32> {
+    let gap = |(squared, [a, b]): (f32, [u32; 2])| Some((squared, label_of(a)?, label_of(b)?));
+    let mut gaps = Vec::from_iter(firm_links(seeds).filter_map(gap).filter(|gap| gap.1 != gap.2));
+    gaps.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let mut sets = UnionFind::new(count);
+    gaps.into_iter().filter(|&(_, a, b)| sets.union(a, b)).take(count - k).for_each(drop);
+    let mut joined = sets.into_labeling();
+    renumber(&mut joined);
+    joined
 }

@@ -13,6 +13,8 @@ pub const NEIGHBORS: usize = 20;
 const NEAR_COPY: f32 = 0.04;
 /// A seed reaches rows within this many times its squared radius.
 const REACH: f32 = 2.0;
+/// Neighbours past a jump by this factor in squared distance are in another group.
+const JUMP_TO_OTHERS: f32 = 16.0;
 /// Where the usual seed's neighbours span a gap, this many times the seeds are drawn.
 const MORE_SEEDS: usize = 4;
 /// The most rows out of every seed's reach that become seeds themselves.
@@ -25,6 +27,8 @@ pub struct Seeds {
     pub near: Neighbors,
     /// Each local fit row's nearest seed.
     pub home: Neighbors,
+    /// The squared radius of each seed's neighbourhood.
+    radius: Vec<f32>,
 }
 
 impl Seeds {
@@ -33,7 +37,7 @@ impl Seeds {
     pub fn draw(data: &Data, count: usize, least: usize) -> Self {
         let (comm, search) = (data.comm, data.search);
         let first = |count: usize| {
-            let points = search.arrange(comm, data.fit.rows.replicate(comm, 0..count));
+            let points = data.arranged(&Vec::from_iter(0..count));
             (nearest_others(comm, search, &points, 0), points)
         };
         let (mut near, mut points) = first(count);
@@ -46,7 +50,7 @@ impl Seeds {
             near = nearest_others(comm, search, &points, 0);
         }
         let home = data.queries().nearest(comm, &points, 1);
-        let mut seeds = Self { points, near, home };
+        let mut seeds = Self { radius: radii(&near), points, near, home };
         seeds.add_remote_rows(data);
         seeds
     }
@@ -58,7 +62,7 @@ impl Seeds {
     /// How far a row at this squared distance belongs with `seed`: 1 within its reach, and
     /// falling fast beyond. An outlier's nearest seeds are not its neighbours.
     pub fn firmness(&self, seed: u32, squared: f32) -> f32 {
-        let reach = REACH * squared_radius(&self.near, seed as usize);
+        let reach = REACH * self.radius[seed as usize];
         if squared <= reach { 1.0 } else { (reach / squared).powi(4) }
     }
 
@@ -79,6 +83,7 @@ impl Seeds {
         let near = nearest_others(comm, &search, &self.points, old);
         self.near.index = stack(&self.near.index, &near.index);
         self.near.squared = stack(&self.near.squared, &near.squared);
+        self.radius = radii(&self.near);
         let found = search.nearest(&rows.local.pick(own.iter().copied()), &added, 1);
         for ((row, &index), &squared) in own.into_iter().zip(&found.index).zip(&found.squared) {
             if squared < self.home.squared[[row, 0]] {
@@ -96,6 +101,23 @@ fn stack<T: Copy>(upper: &Array2<T>, lower: &Array2<T>) -> Array2<T> {
 /// The squared distance to a point's last neighbour.
 fn squared_radius(near: &Neighbors, point: usize) -> f32 {
     near.squared[[point, near.squared.ncols() - 1]]
+}
+
+/// Each point's squared radius. A group with fewer points than a point has neighbours ends at the
+/// jump to the others, or else two such groups would reach each other across any gap.
+fn radii(near: &Neighbors) -> Vec<f32> {
+    let all = Vec::from_iter((0..near.squared.nrows()).map(|point| squared_radius(near, point)));
+    let before_jump = |squared: &[f32]| {
+        let mut pairs = squared.windows(2).skip(super::FEWEST_ROWS - 2);
+        pairs.find(|pair| pair[1] > JUMP_TO_OTHERS * pair[0]).map(|pair| pair[0])
+    };
+    let own = Vec::from_iter(near.squared.each().map(before_jump));
+    // Where most points have a jump, the rows are replicates, and the jump is their usual spacing.
+    if 2 * own.iter().flatten().count() > own.len() {
+        return all;
+    }
+    let usual = median(&mut all.clone()).expect("there is a seed");
+    all.iter().zip(own).map(|(&all, own)| own.map_or(all, |own| own.max(usual.min(all)))).collect()
 }
 
 /// Whether the usual group has fewer seeds than a seed has neighbours. In a smooth cloud, four

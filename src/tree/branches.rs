@@ -1,9 +1,11 @@
 //! A first tree with all that is known about it, for stages that impose groups on the second.
 
+use super::clumps::gather;
 use super::grow::{Grown, TreeSettings, grow_on};
 use super::stored::Tree;
 use super::ties::Split;
 use super::web::Web;
+use crate::comm::Comm;
 use crate::consensus::Anchoring;
 use crate::survey::Seeds;
 use std::ops::Range;
@@ -33,8 +35,10 @@ pub struct Sketch {
 
 impl Sketch {
     pub fn new(seeds: &Seeds, anchoring: &Anchoring, settings: &TreeSettings) -> Self {
-        let web = Web::new(seeds, anchoring, settings.dimension);
-        let (Grown { tree, candidates, .. }, splits) = grow_on(&web, seeds, anchoring, settings);
+        let web = Web::new(&Comm::solo(), seeds, anchoring, settings.dimension);
+        let lower = gather(&Comm::solo(), &web, settings.keeps_parts);
+        let (Grown { tree, candidates, .. }, splits) =
+            grow_on(&web, lower, seeds, anchoring, settings);
         let (parted, mut branches) = (&tree.parted_at, Vec::new());
         for (gap, &k) in parted.iter().enumerate() {
             let start = parted[..gap].iter().rposition(|&other| other < k).map_or(0, |at| at + 1);

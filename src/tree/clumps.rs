@@ -2,9 +2,10 @@
 //! never span a gap that the cut overlooked.
 
 use super::agglomerate::{Linkage, agglomerate, groups_after};
-use super::web::Web;
+use super::web::{Strand, Web};
+use crate::comm::Comm;
 use crate::matrix::RowSlices;
-use crate::search::Search;
+use crate::search::{Search, group_by_key};
 use ndarray::Array2;
 
 /// A group whose links to others hold under this share of its rows may be a cluster already.
@@ -21,6 +22,8 @@ struct Clumps {
     outward: Vec<f32>,
     part: Vec<u32>,
     fragment_rows: f32,
+    /// For each merge, the least score so far.
+    scores: Vec<f32>,
 }
 
 pub struct Clumping {
@@ -33,11 +36,17 @@ pub struct Clumping {
 }
 
 impl Clumping {
-    /// A clump has at least `least_rows`. With `keeps_parts`, none spans two parts.
-    pub fn new(points: &Array2<f32>, web: &Web, least_rows: usize, keeps_parts: bool) -> Self {
-        let (count, mut merges) = (points.nrows(), gather(web, keeps_parts));
-        let (top_of, mut rows) = (groups_after(count, &merges), vec![0.0; count]);
-        top_of.iter().zip(&web.rows).for_each(|(&top, own)| rows[top as usize] += own);
+    /// `merges` come from [`gather`]. A clump has at least `least_rows`, unless it `keeps_parts`.
+    pub fn new(
+        points: &Array2<f32>,
+        web: &Web,
+        mut merges: Vec<[u32; 2]>,
+        least_rows: usize,
+        keeps_parts: bool,
+    ) -> Self {
+        let count = points.nrows();
+        let top_of = groups_after(count, &merges);
+        let rows = rows_of(web, &top_of);
         let largest = rows.iter().copied().fold(0.0, f32::max);
         let least = if keeps_parts { 1.0 } else { (least_rows as f32).clamp(1.0, largest) };
         let tops = Vec::from_iter((0..count as u32).filter(|&top| rows[top as usize] >= least));
@@ -60,25 +69,86 @@ impl Clumping {
     }
 }
 
-fn gather(web: &Web, keeps_parts: bool) -> Vec<[u32; 2]> {
-    let count = web.rows.len();
-    let (mut links, mut outward) = (vec![Vec::with_capacity(48); count], vec![0.0; count]);
-    for strand in &web.strands {
-        for (from, to) in [(strand.from, strand.to), (strand.to, strand.from)] {
-            links[from as usize].push((to, strand.rows));
-            outward[from as usize] += strand.rows;
-        }
+/// Collective. The merges that make the clumps: within each part, and then of fragments across
+/// parts. With `keeps_parts`, none spans two.
+pub fn gather(comm: &Comm, web: &Web, keeps_parts: bool) -> Vec<[u32; 2]> {
+    let (count, parts) = (web.rows.len(), *web.part.iter().max().expect("a seed") as usize + 1);
+    let (order, ranges) = group_by_key(&web.part, parts);
+    let (mut place, outward) = (vec![0; count], outward(count, web.strands.iter().copied()));
+    for range in &ranges {
+        order[range.clone()].iter().zip(0..).for_each(|(&seed, at)| place[seed as usize] = at);
     }
-    let parts = rustc_hash::FxHashSet::from_iter(&web.part).len();
-    let mean_rows = web.rows.iter().sum::<f32>() / parts as f32;
-    let fragment_rows = if keeps_parts { 0.0 } else { FRAGMENT * mean_rows };
-    let (rows, part) = (web.rows.clone(), web.part.clone());
-    agglomerate(&mut Clumps { rows, outward, part, fragment_rows }, links)
+    let within = |part: usize| {
+        let seeds = &order[ranges[part].clone()];
+        let own = |all: &[f32]| Vec::from_iter(seeds.iter().map(|&seed| all[seed as usize]));
+        let strands = seeds.iter().flat_map(|&seed| web.strands_from(seed));
+        let strands = strands.filter(|strand| web.part[strand.to as usize] == part as u32);
+        let mut clumps = Clumps::new(own(&web.rows), own(&outward), vec![0; seeds.len()], 0.0);
+        let merges = clumps.merge(strands.map(|strand| between(strand, &place)));
+        let of_seeds = merges.into_iter().map(|pair| pair.map(|at| seeds[at as usize]));
+        Vec::from_iter(clumps.scores.into_iter().zip(of_seeds))
+    };
+    let mut scored = comm.each_once(parts, within).concat();
+    scored.sort_by(|a, b| b.0.total_cmp(&a.0));
+    let mut merges = Vec::from_iter(scored.into_iter().map(|merge| merge.1));
+    if !keeps_parts {
+        let used_parts = ranges.iter().filter(|range| !range.is_empty()).count();
+        let fragment_rows = FRAGMENT * web.rows.iter().sum::<f32>() / used_parts as f32;
+        merges.extend(across_parts(web, &groups_after(count, &merges), fragment_rows));
+    }
+    merges
+}
+
+/// The further merges of the groups that `top_of` gives the seeds.
+fn across_parts(web: &Web, top_of: &[u32], fragment_rows: f32) -> Vec<[u32; 2]> {
+    let strands = web.strands.iter().map(|strand| between(strand, top_of));
+    let strands = Vec::from_iter(strands.filter(|strand| strand.from != strand.to));
+    let outward = outward(top_of.len(), strands.iter().copied());
+    Clumps::new(rows_of(web, top_of), outward, web.part.clone(), fragment_rows)
+        .merge(strands.into_iter())
+}
+
+/// The strand with its ends `renamed`.
+fn between(strand: &Strand, renamed: &[u32]) -> Strand {
+    Strand { from: renamed[strand.from as usize], to: renamed[strand.to as usize], ..*strand }
+}
+
+/// The rows that link each of `count` groups with others.
+fn outward(count: usize, strands: impl Iterator<Item = Strand>) -> Vec<f32> {
+    let mut outward = vec![0.0; count];
+    for Strand { from, to, rows, .. } in strands {
+        outward[from as usize] += rows;
+        outward[to as usize] += rows;
+    }
+    outward
+}
+
+/// The rows of each group, at its top seed.
+fn rows_of(web: &Web, top_of: &[u32]) -> Vec<f32> {
+    let mut rows = vec![0.0; top_of.len()];
+    top_of.iter().zip(&web.rows).for_each(|(&top, own)| rows[top as usize] += own);
+    rows
+}
+
+impl Clumps {
+    fn new(rows: Vec<f32>, outward: Vec<f32>, part: Vec<u32>, fragment_rows: f32) -> Self {
+        Self { rows, outward, part, fragment_rows, scores: Vec::new() }
+    }
+
+    fn merge(&mut self, strands: impl Iterator<Item = Strand>) -> Vec<[u32; 2]> {
+        let mut links = vec![Vec::new(); self.rows.len()];
+        for Strand { from, to, rows, .. } in strands {
+            links[from as usize].push((to, rows));
+            links[to as usize].push((from, rows));
+        }
+        agglomerate(self, links)
+    }
 }
 
 impl Linkage for Clumps {
     type Link = f32;
 
+    #[inline]
     fn score(&self, a: usize, b: usize, &link: &f32) -> Option<f32> {
         let small = if (self.rows[a], a) < (self.rows[b], b) { a } else { b };
         let (rows, outward) = (self.rows[small], self.outward[small]);
@@ -92,6 +162,8 @@ impl Linkage for Clumps {
     }
 
     fn join(&mut self, kept: usize, gone: usize, link: &f32) {
+        let score = link / (self.rows[kept] * self.rows[gone]);
+        self.scores.push(self.scores.last().map_or(score, |last| last.min(score)));
         if self.rows[gone] > self.rows[kept] {
             self.part[kept] = self.part[gone];
         }

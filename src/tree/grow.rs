@@ -3,7 +3,7 @@
 use super::agglomerate::groups_after;
 use super::bonds::Bonds;
 use super::choose_k::{Candidate, choose_k};
-use super::clumps::Clumping;
+use super::clumps::{Clumping, gather};
 use super::pairs::Pair;
 use super::rivals::Start;
 use super::settle::settle;
@@ -11,6 +11,7 @@ use super::stored::Tree;
 use super::swayed::Swayed;
 use super::ties::{self, Split, Weights};
 use super::web::Web;
+use crate::comm::Comm;
 use crate::consensus::Anchoring;
 use crate::survey::Seeds;
 use serde::{Deserialize, Serialize};
@@ -41,19 +42,23 @@ pub struct Grown {
     pub rivals: Option<Start>,
 }
 
-pub fn grow(seeds: &Seeds, anchoring: &Anchoring, settings: &TreeSettings) -> Grown {
-    grow_on(&Web::new(seeds, anchoring, settings.dimension), seeds, anchoring, settings).0
+/// Collective.
+pub fn grow(comm: &Comm, seeds: &Seeds, anchoring: &Anchoring, settings: &TreeSettings) -> Grown {
+    let web = Web::new(comm, seeds, anchoring, settings.dimension);
+    let lower = gather(comm, &web, settings.keeps_parts);
+    comm.on_root(|| grow_on(&web, lower, seeds, anchoring, settings).0)
 }
 
-/// Also returns the splits between clumps, from the root down.
+/// Goes on from the `lower` merges. Also returns the splits between clumps, from the root down.
 pub(super) fn grow_on(
     web: &Web,
+    lower: Vec<[u32; 2]>,
     seeds: &Seeds,
     anchoring: &Anchoring,
     settings: &TreeSettings,
 ) -> (Grown, Vec<Split>) {
     let &TreeSettings { leaves, keeps_parts, least_rows, dimension, pairs, .. } = settings;
-    let clumping = Clumping::new(&seeds.points, web, least_rows, keeps_parts);
+    let clumping = Clumping::new(&seeds.points, web, lower, least_rows, keeps_parts);
     let pairs = Vec::from_iter(pairs.iter().filter_map(|pair| {
         let [a, b] =
             pair.ends.map(|anchor| clumping.of_seed[web.seed_of[anchor as usize] as usize]);

@@ -1,5 +1,7 @@
 //! A group's size, centre and covariance in a few principal axes.
 
+use crate::linalg::vectorized;
+
 /// More axes cost cubic time for each pair, and add mostly noise.
 pub const AXES: usize = 16;
 /// A small group's covariance is blended with this many seeds' worth of its pair's.
@@ -18,7 +20,7 @@ pub struct Shape {
     seeds: f64,
     rows: f64,
     centre: [f64; AXES],
-    /// The lower triangle of the summed outer products about the centre.
+    /// The summed outer products about the centre.
     scatter: [[f64; AXES]; AXES],
 }
 
@@ -45,7 +47,7 @@ impl Shape {
     fn add_outer(&mut self, offset: [f64; AXES], weight: f64) {
         for (axis, row) in self.scatter[..self.axes].iter_mut().enumerate() {
             let factor = weight * offset[axis];
-            row[..=axis].iter_mut().zip(offset).for_each(|(sum, other)| *sum += factor * other);
+            row.iter_mut().zip(offset).for_each(|(sum, other)| *sum += factor * other);
         }
     }
 
@@ -93,25 +95,42 @@ impl Shape {
         };
         let lean = own_share(self) - own_share(other);
         let weights = [(1.0 + lean) / self.rows, (1.0 - lean) / other.rows];
-        let summed =
-            |i: usize, j: usize| weights[0] * self.scatter[i][j] + weights[1] * other.scatter[i][j];
-        let trace: f64 = (0..self.axes).map(|axis| summed(axis, axis)).sum();
-        let ridge = RIDGE * trace / self.axes as f64 + 1e-30;
-
-        // Cholesky's factor of the summed covariances, and the offset solved through it.
-        let (mut factor, mut solved) = ([[0.0; AXES]; AXES], self.offset_to(other));
-        let dot = |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f64>();
-        for i in 0..self.axes {
-            for j in 0..i {
-                factor[i][j] = (summed(i, j) - dot(&factor[i][..j], &factor[j])) * factor[j][j];
-            }
-            // The diagonal is kept inverted.
-            let rest = summed(i, i) + ridge - dot(&factor[i][..i], &factor[i]);
-            factor[i][i] = rest.max(ridge).sqrt().recip();
-            solved[i] = (solved[i] - dot(&factor[i][..i], &solved)) * factor[i][i];
-        }
-        (dot(&solved, &solved) / 2.0).sqrt()
+        let variance =
+            |at: usize| weights[0] * self.scatter[at][at] + weights[1] * other.scatter[at][at];
+        let ridge = RIDGE * (0..self.axes).map(variance).sum::<f64>() / self.axes as f64 + 1e-30;
+        // In units of the ridge, the summed covariances are well within the range of f32.
+        let (weights, unit) = (weights.map(|weight| weight / ridge), ridge.sqrt().recip());
+        let mut offset = self.offset_to(other).map(|at| (at * unit).clamp(-1e15, 1e15) as f32);
+        vectorized(
+            #[inline(always)]
+            || {
+                // Gaussian elimination on whole rows, each of which fills a vector.
+                let (mut rows, mut inverses, mut squared) = ([[0.0; AXES]; AXES], [0.0; AXES], 0.0);
+                for axis in 0..self.axes {
+                    let mut row = [0.0; AXES];
+                    for (sum, (a, b)) in
+                        row.iter_mut().zip(self.scatter[axis].iter().zip(&other.scatter[axis]))
+                    {
+                        *sum = (weights[0] * a + weights[1] * b) as f32;
+                    }
+                    for (earlier, inverse) in rows[..axis].iter().zip(&inverses) {
+                        subtract(&mut row, earlier[axis] * inverse, earlier);
+                    }
+                    rows[axis] = row;
+                    inverses[axis] = (rows[axis][axis].max(0.0) + 1.0).recip();
+                    let along = offset[axis] * inverses[axis];
+                    squared += along * offset[axis];
+                    subtract(&mut offset, along, &row);
+                }
+                f64::from(squared / 2.0).sqrt()
+            },
+        )
     }
+}
+
+#[inline(always)]
+fn subtract(row: &mut [f32; AXES], factor: f32, other: &[f32; AXES]) {
+    row.iter_mut().zip(other).for_each(|(value, other)| *value -= factor * other);
 }
 
 #[cfg(test)]

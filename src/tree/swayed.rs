@@ -51,6 +51,11 @@ impl Swayed<'_> {
             }
         }
         let (k, broken) = self.judge(&gentle.0);
+        // Some of many pairs are always broken, and that count varies by its root.
+        let (plain_k, plainly_broken) = self.judge(&plain.0);
+        if !are_few && broken > 0 && plainly_broken <= broken + plainly_broken.isqrt() {
+            return (plain.clone(), plain_k);
+        }
         best.filter(|best| best.2 <= broken).map_or((gentle, k), |(firm, k, _)| (firm, k))
     }
 

@@ -1,5 +1,6 @@
 //! The seeds as a weighted graph: how many rows each stands for, and how they are linked.
 
+use crate::comm::Comm;
 use crate::consensus::Anchoring;
 use crate::matrix::{RowSlices, squared};
 use crate::search::group_by_key;
@@ -12,6 +13,8 @@ const DECAY: f32 = 4.0;
 const MOST_ROWS: f32 = 4.0;
 
 /// A link from a seed to one of its nearest others.
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
 pub struct Strand {
     pub from: u32,
     pub to: u32,
@@ -29,11 +32,13 @@ pub struct Web {
     pub part: Vec<u32>,
     /// The log of the usual distance between rows around the seed.
     pub sparseness: Vec<f32>,
+    /// By rising `from`.
     pub strands: Vec<Strand>,
 }
 
 impl Web {
-    pub fn new(seeds: &Seeds, anchoring: &Anchoring, dimension: f32) -> Self {
+    /// Collective.
+    pub fn new(comm: &Comm, seeds: &Seeds, anchoring: &Anchoring, dimension: f32) -> Self {
         let parts = anchoring.label.iter().max().expect("an anchor") + 1;
         let part_of = |own: &Option<u32>| own.map_or(parts, |own| anchoring.label[own as usize]);
         let part = Vec::from_iter(anchoring.of_seed.iter().map(part_of));
@@ -44,8 +49,12 @@ impl Web {
         let most_rows = MOST_ROWS * rows.iter().sum::<f32>() / rows.len() as f32;
 
         let (mut strands, mut weights) = (Vec::new(), Vec::new());
-        let near = seeds.near.index.each().zip(seeds.near.squared.each());
-        for ((others, squared), from) in near.zip(0..).filter(|pair| rows[pair.1 as usize] > 0.0) {
+        let own = comm.share(seeds.count());
+        let near =
+            || own.clone().map(|seed| (seeds.near.index.at(seed), seeds.near.squared.at(seed)));
+        for ((others, squared), from) in
+            near().zip(own.start as u32..).filter(|pair| rows[pair.1 as usize] > 0.0)
+        {
             let rate = DECAY / (squared[squared.len() - 1] - squared[0]).max(1e-30);
             weights.clear();
             weights.extend(squared.iter().map(|own| ((squared[0] - own) * rate).exp()));
@@ -64,9 +73,13 @@ impl Web {
             let mean = squared.iter().sum::<f32>() / squared.len() as f32;
             mean.max(1e-30).ln() / 2.0 - held.sum::<f32>().ln() / dimension
         };
-        let sparseness =
-            seeds.near.index.each().zip(seeds.near.squared.each()).map(sparseness).collect();
-        Self { seed_of, rows, part, sparseness, strands }
+        let sparseness = comm.all_gather(&Vec::from_iter(near().map(sparseness)));
+        Self { seed_of, rows, part, sparseness, strands: comm.all_gather(&strands) }
+    }
+
+    pub fn strands_from(&self, seed: u32) -> &[Strand] {
+        let later = &self.strands[self.strands.partition_point(|strand| strand.from < seed)..];
+        &later[..later.iter().take_while(|strand| strand.from == seed).count()]
     }
 
     /// Replaces each seed's row of `start` with the mean of its neighbours', `rounds` times. It
