@@ -59,12 +59,13 @@ fn solve(
 ) -> Result<(Vec<f64>, Array2<f64>), i32> {
     let size = a.nrows();
     let n = i32::try_from(size).expect("dense problems are small");
-    let (mut values, mut vectors) = (vec![0.0; size], vec![0.0; size * count]);
+    // When bisection fails, a newer LAPACK writes up to n + 3 vectors. Unused pages cost nothing.
+    let (mut values, mut vectors) = (vec![0.0; size], vec![0.0; size * (size + 3)]);
     // LAPACK asks for at least 8n, and (block size + 3) n for speed.
     let mut work = vec![0.0; 67 * size];
     let (mut integers, mut unconverged) = (vec![0; 5 * size], vec![0; size]);
     let (mut found, mut info) = (0, 0);
-    // SAFETY: every buffer has the length that dsygvx documents for RANGE = 'I'.
+    // SAFETY: every buffer has at least the length that dsygvx documents for RANGE = 'I'.
     unsafe {
         dsygvx_(
             &1,
@@ -96,6 +97,7 @@ fn solve(
         );
     }
     values.truncate(count);
+    vectors.truncate(size * count);
     if info == 0 && found as usize == count {
         Ok((values, matrix(vectors, size)))
     } else {
