@@ -62,7 +62,7 @@ def test_the_score_ranks_a_new_class_as_well_as_the_local_outlier_factor(tmp_pat
 @pytest.mark.parametrize("columns, spacing", [(2, 7.0), (12, 7.0), (100, 14.0)])
 def test_rows_whose_vote_is_proven_get_what_a_full_search_gives(tmp_path, columns, spacing):
     x, _ = blobs([3000] * 12, columns, spacing)
-    x[::500] *= 1.5
+    x[::500] *= 3
     path = save(tmp_path / "data.h5", x.astype("f4"))
     fitted = cluster(path, k=[12, 4])
     # A row's score needs its true nearest anchors, so no row takes the shortcut.

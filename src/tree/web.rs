@@ -2,10 +2,12 @@
 
 use crate::comm::Comm;
 use crate::consensus::Anchoring;
+use crate::linalg::{Padded, Sparse, sparse::product, sum_rows};
 use crate::matrix::{RowSlices, squared};
 use crate::search::group_by_key;
 use crate::survey::Seeds;
 use ndarray::Array2;
+use std::cell::OnceCell;
 
 /// A seed's last link has e to the minus this of its first one's weight.
 const DECAY: f32 = 4.0;
@@ -34,6 +36,8 @@ pub struct Web {
     pub sparseness: Vec<f32>,
     /// By rising `from`.
     pub strands: Vec<Strand>,
+    /// Filled by the first smoothing.
+    means: OnceCell<Sparse<f32>>,
 }
 
 impl Web {
@@ -74,7 +78,14 @@ impl Web {
             mean.max(1e-30).ln() / 2.0 - held.sum::<f32>().ln() / dimension
         };
         let sparseness = comm.all_gather(&Vec::from_iter(near().map(sparseness)));
-        Self { seed_of, rows, part, sparseness, strands: comm.all_gather(&strands) }
+        Self {
+            seed_of,
+            rows,
+            part,
+            sparseness,
+            strands: comm.all_gather(&strands),
+            means: OnceCell::new(),
+        }
     }
 
     pub fn strands_from(&self, seed: u32) -> &[Strand] {
@@ -85,33 +96,39 @@ impl Web {
     /// Replaces each seed's row of `start` with the mean of its neighbours', `rounds` times. It
     /// keeps the share `held` of its first values throughout.
     pub fn smooth(&self, start: &Array2<f32>, held: &[f32], rounds: usize) -> Array2<f32> {
-        let ends = |strand: &Strand| [strand.from as usize, strand.to as usize];
-        let mut linked = vec![0.0; self.rows.len()];
-        for strand in &self.strands {
-            ends(strand).into_iter().for_each(|seed| linked[seed] += strand.rows);
-        }
-        let (width, mut values) = (start.ncols(), start.flat().to_vec());
+        let means = self.means.get_or_init(|| self.mean_of_neighbours());
+        let (mut values, mut next) = (Padded::new(start), Padded::new(start));
         for _ in 0..rounds {
-            let mut sums = vec![0.0; values.len()];
-            for strand in &self.strands {
-                let [a, b] = ends(strand).map(|seed| seed * width);
-                for (to, from) in [(a, b), (b, a)] {
-                    let pairs = sums[to..][..width].iter_mut().zip(&values[from..]);
-                    pairs.for_each(|(sum, value)| *sum += strand.rows * value);
-                }
-            }
-            for (seed, sums) in sums.chunks_mut(width).enumerate() {
-                let (held, linked) =
-                    if linked[seed] > 1e-20 { (held[seed], linked[seed]) } else { (1.0, 1.0) };
-                for (sum, first) in sums.iter_mut().zip(start.at(seed)) {
-                    let value = (1.0 - held) * *sum / linked + held * first;
+            product(means, &values, &mut next);
+            std::mem::swap(&mut values, &mut next);
+            let width = values.flat().len() / held.len();
+            for ((values, first), held) in
+                values.flat_mut().chunks_mut(width).zip(start.each()).zip(held)
+            {
+                for (value, first) in values.iter_mut().zip(first) {
+                    let blended = (1.0 - held) * *value + held * first;
                     // Subnormal numbers are slow.
-                    *sum = if value > 1e-12 { value } else { 0.0 };
+                    *value = if blended > 1e-12 { blended } else { 0.0 };
                 }
             }
-            values = sums;
         }
-        crate::matrix::matrix(values, width)
+        values.unpadded()
+    }
+
+    /// seeds × seeds. A seed with no links is its own neighbour.
+    fn mean_of_neighbours(&self) -> Sparse<f32> {
+        let mut links = vec![Vec::new(); self.rows.len()];
+        for &Strand { from, to, rows, .. } in &self.strands {
+            links[from as usize].push((to, rows));
+            links[to as usize].push((from, rows));
+        }
+        let shares = links.into_iter().zip(0..).map(|(mut links, seed)| {
+            let total: f32 = links.iter().map(|link| link.1).sum();
+            links.iter_mut().for_each(|link| link.1 /= total);
+            links.retain(|link| link.1 > 1e-12);
+            if total > 1e-20 { links } else { vec![(seed, 1.0)] }
+        });
+        sum_rows(shares, self.rows.len())
     }
 }
 
