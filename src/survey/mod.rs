@@ -5,7 +5,7 @@ mod seeds;
 mod steps;
 
 pub use pieces::join_across_gaps;
-pub use seeds::{NEIGHBORS, Seeds};
+pub use seeds::{FEWEST_ROWS, NEIGHBORS, Seeds};
 pub use steps::spread_steps;
 
 use crate::comm::Comm;
@@ -21,8 +21,6 @@ use std::rc::Rc;
 
 /// Below this many fit rows, an exact search is quick at any width.
 const EXACT_ROWS: usize = 10_000;
-/// Fewer rows than this are never a group.
-pub const FEWEST_ROWS: usize = 3;
 
 pub struct SurveySettings<'a> {
     pub exact_search: bool,

@@ -9,6 +9,8 @@ use ndarray::{Array2, ArrayRef2};
 
 /// Fewer would let chance gaps break a thin curve; more would tie small groups to large ones.
 pub const NEIGHBORS: usize = 20;
+/// Fewer rows than this are never a group.
+pub const FEWEST_ROWS: usize = 3;
 /// Rows within this share of the usual squared radius are near copies of each other.
 const NEAR_COPY: f32 = 0.04;
 /// A seed reaches rows within this many times its squared radius.
@@ -108,7 +110,7 @@ fn squared_radius(near: &Neighbors, point: usize) -> f32 {
 fn radii(near: &Neighbors) -> Vec<f32> {
     let all = Vec::from_iter((0..near.squared.nrows()).map(|point| squared_radius(near, point)));
     let before_jump = |squared: &[f32]| {
-        let mut pairs = squared.windows(2).skip(super::FEWEST_ROWS - 2);
+        let mut pairs = squared.windows(2).skip(FEWEST_ROWS - 2);
         pairs.find(|pair| pair[1] > JUMP_TO_OTHERS * pair[0]).map(|pair| pair[0])
     };
     let own = Vec::from_iter(near.squared.each().map(before_jump));
