@@ -10,6 +10,9 @@ use crate::timing::Clock;
 /// Groups are made fewer, and so larger, until a rank's share of the fit is below this.
 const BYTES_PER_RANK: usize = 1 << 29;
 
+/// About one part in this many of a member's work gains nothing from more ranks.
+const MOST_SPEEDUP: usize = 8;
+
 /// Roughly what one fit row costs a group while a member runs.
 fn bytes_per_fit_row(width: usize) -> usize {
     4 * width + 150
@@ -44,7 +47,8 @@ impl Schedule {
 fn first_ranks(loads: &[usize], least: usize, ranks: usize) -> Vec<usize> {
     let mut sizes = vec![least; loads.len()];
     for _ in least * loads.len()..ranks {
-        let busiest = arg_max(loads.iter().zip(&sizes).map(|(load, size)| load / size));
+        let busiest =
+            arg_max(loads.iter().zip(&sizes).map(|(load, size)| load / size + load / MOST_SPEEDUP));
         sizes[busiest] += 1;
     }
     (0..=sizes.len()).map(|group| sizes[..group].iter().sum()).collect()
@@ -120,7 +124,7 @@ mod tests {
 
     #[test]
     fn spare_ranks_follow_the_loads() {
-        assert_eq!(first_ranks(&[100, 300, 800], 1, 12), [0, 1, 4, 12]);
+        assert_eq!(first_ranks(&[100, 300, 800], 1, 12), [0, 1, 3, 12]);
         assert_eq!(first_ranks(&[100, 300, 800], 3, 12), [0, 3, 6, 12]);
     }
 
