@@ -22,6 +22,8 @@ fi
 export RUSTFLAGS="-C link-arg=-Wl,-rpath,$prefix/lib"
 export PYO3_NO_PYTHON=1 SREC_MPI=$CARGO_TARGET_DIR/release/srec-mpi PYTHONPATH=$PWD/python
 PATH=$CARGO_TARGET_DIR/release:$PATH
+# This Open MPI links UCX, which takes over SIGHUP and other signals as it loads.
+export UCX_DEBUG_SIGNO=0 UCX_HANDLE_ERRORS=none
 inside python -m pip install -q -r tests/requirements.txt
 inside cargo build --release --locked --workspace
 ln -sf "$CARGO_TARGET_DIR/release/lib_engine.so" python/srec_mpi/_engine.abi3.so

@@ -113,8 +113,9 @@ def test_a_tight_limit_on_memory_gives_a_result_or_a_message(job, kind, megabyte
 
     options = {"preexec_fn": cap, "env": {"OPENBLAS_NUM_THREADS": "2"}, "timeout": 60}
     done = run(*job, "-k2", "--set=cluster.members=2", ranks=Threads(), **options)
-    # The system's loader speaks for a limit that the libraries alone exceed.
-    is_refused = done.returncode == 2 and "error: " in done.stderr or "shared lib" in done.stderr
+    # The loader, or a newer OpenBLAS as it loads, speaks for a limit that the libraries exceed.
+    is_unloaded = "shared lib" in done.stderr or done.stderr.startswith("OpenBLAS error: Memory")
+    is_refused = done.returncode == 2 and "error: " in done.stderr or is_unloaded
     assert done.returncode == 0 or is_refused and megabytes < 600, done.stderr
 
 
