@@ -32,13 +32,17 @@ fn write_error(name: &Path, cause: &hdf5::Error) -> Error {
     Error::Failure(format!("{}: {}", write_failed(name), reason.unwrap_or(&cause)))
 }
 
+/// With no sieve buffer a write fails at once. HDF5 2 crashes after one that fails as a dataset closes.
+fn writing_options() -> hdf5::FileBuilder {
+    let (mut options, page) = (crate::io::hdf5_options(), BLOCK_ROWS as u64);
+    options.with_fapl(|access| access.alignment(page, page).sieve_buf_size(0));
+    options
+}
+
 impl Store {
     /// Starts a result at `path`, which will be renamed to `name`.
     pub fn create(path: &Path, name: &Path) -> Result<Self> {
-        let page = BLOCK_ROWS as u64;
-        let file =
-            crate::io::hdf5_options().with_fapl(|access| access.alignment(page, page)).create(path);
-        let store = Self::writable(file, name)?;
+        let store = Self::writable(writing_options().create(path), name)?;
         let version = store.file.new_attr::<u32>().create("format_version");
         store.wrote(version.and_then(|attribute| attribute.write_scalar(&FORMAT_VERSION)))?;
         Ok(store)
@@ -46,13 +50,7 @@ impl Store {
 
     /// Opens a result that is being built, to add to it.
     pub fn extend(path: &Path, name: &Path) -> Result<Self> {
-        let page = BLOCK_ROWS as u64;
-        Self::writable(
-            crate::io::hdf5_options()
-                .with_fapl(|access| access.alignment(page, page))
-                .open_rw(path),
-            name,
-        )
+        Self::writable(writing_options().open_rw(path), name)
     }
 
     fn writable(file: hdf5::Result<hdf5::File>, name: &Path) -> Result<Self> {
