@@ -144,7 +144,7 @@ def run(
 
 
 def read_runs(log: Path) -> pd.DataFrame:
-    return pd.read_csv(log, converters=dict.fromkeys(Trial._fields, str))
+    return pd.read_csv(log, converters=dict.fromkeys(Trial._fields, str), keep_default_na=False)
 
 
 def main() -> None:
