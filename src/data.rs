@@ -32,12 +32,10 @@ impl<'a> Data<'a> {
     /// each other, which keeps later passes in cache.
     pub fn arranged(&self, numbers: &[usize]) -> Array2<f32> {
         let rows = self.fit.rows.replicate_rows(self.comm, numbers);
-        let Search::Lists(own) = self.search else { return self.search.arrange(&rows) };
+        let Search::Lists(centres) = self.search else { return self.search.arrange(&rows) };
         let lists = self.fit.rows.with(matrix(self.queries().groups.of_rows(), 1));
         let lists = lists.replicate_rows(self.comm, numbers);
-        rows.pick(
-            group_by_key(lists.flat(), own.centres.nrows()).0.into_iter().map(|at| at as usize),
-        )
+        rows.pick(group_by_key(lists.flat(), centres.nrows()).0.into_iter().map(|at| at as usize))
     }
 
     /// Each of this rank's rows' nearest centre, exactly.

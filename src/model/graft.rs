@@ -122,9 +122,7 @@ impl Voters {
             |table: &ndarray::ArrayRef2<f32>| with_column(table, &Array1::zeros(table.nrows()));
         self.anchors = widened(&self.anchors);
         self.search = match &self.search {
-            Search::Lists(lists) => {
-                Search::lists(widened(&lists.centres), lists.hubs.as_deref().map(widened))
-            }
+            Search::Lists(centres) => Search::Lists(widened(centres).into()),
             _ => Search::exact(self.anchors.ncols()),
         };
     }

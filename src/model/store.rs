@@ -33,15 +33,14 @@ impl Model {
         store.put("model/centre", &preparation.centre)?;
         store.put("model/scale", &preparation.scale)?;
         store.put("model/anchors", &voters.anchors)?;
-        let lists = if let Search::Lists(lists) = &voters.search { Some(lists) } else { None };
+        let lists =
+            if let Search::Lists(centres) = &voters.search { Some(&**centres) } else { None };
         if let Some(axes) = &preparation.projection {
             store.put("model/projection", &axes.view().as_standard_layout())?;
         }
-        for (name, table) in [
-            ("model/list_centres", lists.map(|lists| &lists.centres)),
-            ("model/list_hubs", lists.and_then(|lists| lists.hubs.as_ref())),
-            ("model/embedding", voters.embedding.as_ref()),
-        ] {
+        for (name, table) in
+            [("model/list_centres", lists), ("model/embedding", voters.embedding.as_deref())]
+        {
             table.map(|table| store.put(name, table.view())).transpose()?;
         }
         voters
@@ -120,7 +119,10 @@ impl Model {
             })?,
             voters: Voters {
                 classes: optional(store, "model/classes", |_| Classes::load(store))?,
-                search: load_search(store, anchors.ncols())?,
+                search: table("model/list_centres")?
+                    .map_or(Search::exact(anchors.ncols()), |centres: Array2<f32>| {
+                        Search::Lists(centres.into())
+                    }),
                 rows: optional(store, "model/rows", |name| list(store, name))?.unwrap_or_default(),
                 tree: optional(store, "model/tree", |name| load_tree(store, name))?,
                 rivals: optional(store, "model/rivals", |_| load_rivals(store))?,
@@ -150,6 +152,9 @@ impl Model {
     fn is_consistent(&self) -> bool {
         let Self { preparation, voters, column_names, .. } = self;
         let (columns, (anchors, width)) = (preparation.columns(), voters.anchors.dim());
+        let finite = |table: &ndarray::ArrayRef2<f32>| {
+            !table.is_empty() && table.iter().all(|value| value.is_finite())
+        };
         let level_fits = |level: &Level| {
             level.cluster.len() == anchors
                 && level.centres.ncols() == width
@@ -159,6 +164,12 @@ impl Model {
             && column_names.as_ref().is_none_or(|names| names.len() == columns)
             && preparation.width() == width
             && finite(&voters.anchors)
+            && match &voters.search {
+                Search::Lists(centres) => {
+                    width > MAX_TREE_COLUMNS && centres.ncols() == width && finite(centres)
+                }
+                _ => true,
+            }
             && (1..=64).contains(&voters.neighbors)
             && (voters.rows.len() == anchors || voters.rows.is_empty() && voters.tree.is_none())
             && voters.rows.iter().all(|rows| (1..1 << 48).contains(rows))
@@ -198,21 +209,6 @@ fn load_tree(store: &Store, folder: &str) -> Result<Tree> {
         parted_at: list(store, &format!("{folder}/parted_at"))?,
         heights: list(store, &format!("{folder}/heights"))?,
     })
-}
-
-fn finite(table: &Array2<f32>) -> bool {
-    !table.is_empty() && table.iter().all(|value| value.is_finite())
-}
-
-fn load_search(store: &Store, width: usize) -> Result<Search> {
-    let table = |name| optional(store, name, |name| store.get(name));
-    let Some(centres) = table("model/list_centres")? else { return Ok(Search::exact(width)) };
-    let hubs = table("model/list_hubs")?;
-    let fits = |table: &Array2<f32>| table.ncols() == width && finite(table);
-    match width > MAX_TREE_COLUMNS && hubs.iter().chain([&centres]).all(fits) {
-        true => Ok(Search::lists(centres, hubs)),
-        false => Err(store.damaged("the model's lists do not fit its anchors")),
-    }
 }
 
 fn load_rivals(store: &Store) -> Result<Rivals> {

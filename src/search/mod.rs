@@ -13,11 +13,9 @@ pub use leaves::{Bounds, MAX_TREE_COLUMNS};
 
 use crate::comm::Comm;
 use crate::matrix::RowSlices;
-use lists::Lists;
 use ndarray::{Array2, ArrayRef2};
 use std::ops::Range;
 use std::rc::Rc;
-use std::sync::Arc;
 
 /// How rows are grouped, and so how the shortlists are made.
 #[derive(Debug, Clone)]
@@ -26,8 +24,8 @@ pub enum Search {
     Exhaustive,
     /// Compact leaves, with shortlists from a KD-tree. Exact; for few columns.
     Leaves,
-    /// Inverted lists. Approximate; for many columns.
-    Lists(Arc<Lists>),
+    /// Inverted lists around these centres. Approximate; for many columns.
+    Lists(ndarray::ArcArray2<f32>),
 }
 
 impl Search {
@@ -36,16 +34,12 @@ impl Search {
         if columns <= MAX_TREE_COLUMNS { Self::Leaves } else { Self::Exhaustive }
     }
 
-    pub fn lists(centres: Array2<f32>, hubs: Option<Array2<f32>>) -> Self {
-        Self::Lists(Lists::new(centres, hubs).into())
-    }
-
     /// Groups rows, once for any number of anchor sets.
     pub fn group(&self, rows: &ArrayRef2<f32>) -> Groups {
         let (order, ranges) = match self {
             Self::Exhaustive => ((0..rows.nrows() as u32).collect(), vec![0..rows.nrows(); 1]),
             Self::Leaves => leaves::split(rows),
-            Self::Lists(lists) => group_by_key(lists.of_rows(rows).flat(), lists.centres.nrows()),
+            Self::Lists(centres) => lists::group(rows, centres),
         };
         let bounds = |range: &Range<usize>| {
             Bounds::of(order[range.clone()].iter().map(|&row| rows.at(row as usize)))
@@ -84,8 +78,8 @@ impl Search {
             Self::Leaves if anchors.nrows() > leaves::FEW_ANCHORS => {
                 Shortlists::Tree(leaves::tree(anchors))
             }
-            Self::Lists(own) if anchors.nrows() > lists::FEW_ANCHORS => {
-                Shortlists::Lists(own.fill(comm, anchors, count, copies))
+            Self::Lists(centres) if anchors.nrows() > lists::FEW_ANCHORS => {
+                Shortlists::Lists(lists::fill(comm, anchors, centres, count, copies))
             }
             _ => Shortlists::All((0..anchors.nrows() as u32).collect()),
         };

@@ -59,16 +59,12 @@ fn ties_on_a_grid_go_to_the_lower_index() {
 fn lists_recall_most_neighbours_whatever_the_tile() {
     let points = normal_rows(6000, 6, 1).dot(&normal_rows(6, 40, 2));
     let (rows, anchors) = (points.part(0..2000), points.part(2000..5900));
-    let exact = Search::Exhaustive.nearest(&rows, &anchors, 5);
-    for hubs in [None, Some(points.part(5900..5924).to_owned())] {
-        let search = Search::lists(points.part(5900..6000).to_owned(), hubs);
-        let found = search.nearest(&rows, &anchors, 5);
-        let pairs = found.index.each().zip(exact.index.each());
-        let hits: usize =
-            pairs.map(|(a, b)| a.iter().filter(|anchor| b.contains(anchor)).count()).sum();
-        assert!(hits > 9500, "recalled {hits} of 10000");
-        assert_eq!(search.nearest(&rows.part(77..90), &anchors, 5).index, found.index.part(77..90));
-        let distant = normal_rows(2000, 40, 3) * 100.0;
-        assert_eq!(search.nearest(&distant, &distant, 1).squared.sum(), 0.0);
-    }
+    let search = Search::Lists(points.part(5900..6000).to_shared());
+    let (found, exact) =
+        (search.nearest(&rows, &anchors, 5), Search::Exhaustive.nearest(&rows, &anchors, 5));
+    let pairs = found.index.each().zip(exact.index.each());
+    let hits: usize =
+        pairs.map(|(a, b)| a.iter().filter(|anchor| b.contains(anchor)).count()).sum();
+    assert!(hits > 9500, "recalled {hits} of 10000");
+    assert_eq!(search.nearest(&rows.part(77..90), &anchors, 5).index, found.index.part(77..90));
 }

@@ -107,7 +107,7 @@ fn choose_search(comm: &Comm, fit: &FitRows, exact: bool, seed: Seed) -> Search 
         blocks: fit.distinct / (16 * count),
         block: 0,
     };
-    Search::lists(centres.choose(&Data::new(comm, fit, &search), seed), None)
+    Search::Lists(centres.choose(&Data::new(comm, fit, &search), seed).into())
 }
 
 /// Collective. The dimension that the rows fill locally, by Levina and Bickel's (2004) maximum
