@@ -44,8 +44,9 @@ def test_every_method(tmp_path, settings):
     )
 
 
-def test_a_small_job_leaves_spare_ranks_idle(tmp_path):
+@pytest.mark.parametrize("method", ["srec", "src"])
+def test_a_small_job_leaves_spare_ranks_idle(tmp_path, method):
     path = save(tmp_path / "data.h5", blobs([300] * 3, 5)[0])
-    results = [cluster(path, ranks, k=3) for ranks in (1, Threads(100))]
+    results = [cluster(path, ranks, k=3, method=method) for ranks in (1, Threads(100))]
     assert_same_results(results)
     assert results[1].summary["ranks"] == 64

@@ -78,8 +78,9 @@ impl Padded {
 
     fn shape(&self) -> ndarray::StrideShape<ndarray::Ix2> {
         use ndarray::ShapeBuilder;
-        (self.lines.len() / self.lines_per_row.max(1), self.columns)
-            .strides((16 * self.lines_per_row, 1))
+        let rows = self.lines.len() / self.lines_per_row.max(1);
+        // With no rows, ndarray takes no step along them either.
+        (rows, self.columns).strides((16 * self.lines_per_row, rows.min(1)))
     }
 
     pub fn view(&self) -> ndarray::ArrayView2<'_, f32> {

@@ -22,6 +22,8 @@ struct Clumps {
     outward: Vec<f32>,
     part: Vec<u32>,
     fragment_rows: f32,
+    /// A pair with a lower score stays apart.
+    least_score: f32,
     /// For each merge, the least score so far.
     scores: Vec<f32>,
 }
@@ -69,21 +71,25 @@ impl Clumping {
     }
 }
 
-/// Collective. The merges that make the clumps: within each part, and then of fragments across
-/// parts. With `keeps_parts`, none spans two.
+/// Collective. The merges that make the clumps. Ranks share the parts for the strong ones, which are
+/// most. With `keeps_parts`, no clump spans two parts.
 pub fn gather(comm: &Comm, web: &Web, keeps_parts: bool) -> Vec<[u32; 2]> {
     let (count, parts) = (web.rows.len(), *web.part.iter().max().expect("a seed") as usize + 1);
-    let (order, ranges) = group_by_key(&web.part, parts);
+    let ((order, ranges), all_rows) =
+        (group_by_key(&web.part, parts), web.rows.iter().sum::<f32>());
     let (mut place, outward) = (vec![0; count], outward(count, web.strands.iter().copied()));
     for range in &ranges {
         order[range.clone()].iter().zip(0..).for_each(|(&seed, at)| place[seed as usize] = at);
     }
+    // Below this score, links across parts begin to compete.
+    let least_score = if keeps_parts { 0.0 } else { ACROSS * count as f32 / all_rows };
     let within = |part: usize| {
         let seeds = &order[ranges[part].clone()];
         let own = |all: &[f32]| Vec::from_iter(seeds.iter().map(|&seed| all[seed as usize]));
         let strands = seeds.iter().flat_map(|&seed| web.strands_from(seed));
         let strands = strands.filter(|strand| web.part[strand.to as usize] == part as u32);
         let mut clumps = Clumps::new(own(&web.rows), own(&outward), vec![0; seeds.len()], 0.0);
+        clumps.least_score = least_score;
         let merges = clumps.merge(strands.map(|strand| between(strand, &place)));
         let of_seeds = merges.into_iter().map(|pair| pair.map(|at| seeds[at as usize]));
         Vec::from_iter(clumps.scores.into_iter().zip(of_seeds))
@@ -93,7 +99,7 @@ pub fn gather(comm: &Comm, web: &Web, keeps_parts: bool) -> Vec<[u32; 2]> {
     let mut merges = Vec::from_iter(scored.into_iter().map(|merge| merge.1));
     if !keeps_parts {
         let used_parts = ranges.iter().filter(|range| !range.is_empty()).count();
-        let fragment_rows = FRAGMENT * web.rows.iter().sum::<f32>() / used_parts as f32;
+        let fragment_rows = FRAGMENT * all_rows / used_parts as f32;
         merges.extend(across_parts(web, &groups_after(count, &merges), fragment_rows));
     }
     merges
@@ -132,7 +138,7 @@ fn rows_of(web: &Web, top_of: &[u32]) -> Vec<f32> {
 
 impl Clumps {
     fn new(rows: Vec<f32>, outward: Vec<f32>, part: Vec<u32>, fragment_rows: f32) -> Self {
-        Self { rows, outward, part, fragment_rows, scores: Vec::new() }
+        Self { rows, outward, part, fragment_rows, least_score: 0.0, scores: Vec::new() }
     }
 
     fn merge(&mut self, strands: impl Iterator<Item = Strand>) -> Vec<[u32; 2]> {
@@ -159,6 +165,7 @@ impl Linkage for Clumps {
         };
         (outward >= LOOSE * rows && link >= LEAST_SHARE * outward)
             .then(|| weight * link / (self.rows[a] * self.rows[b]))
+            .filter(|&score| score >= self.least_score)
     }
 
     fn join(&mut self, kept: usize, gone: usize, link: &f32) {
