@@ -49,4 +49,4 @@ def test_a_small_job_leaves_spare_ranks_idle(tmp_path, method):
     path = save(tmp_path / "data.h5", blobs([300] * 3, 5)[0])
     results = [cluster(path, ranks, k=3, method=method) for ranks in (1, Threads(100))]
     assert_same_results(results)
-    assert results[1].summary["ranks"] == 64
+    assert results[1].summary["ranks"] == 48

@@ -15,10 +15,10 @@ use crate::preprocess::sample_rows;
 use crate::rng::Seed;
 
 /// A fit gains nothing from more ranks than this, or than so many for each member.
-const FITTING_RANKS: usize = 64;
-const RANKS_PER_MEMBER: usize = 6;
+const FITTING_RANKS: usize = 48;
+const RANKS_PER_MEMBER: usize = 4;
 /// Reading and labelling gain from a rank for every this many values, or rows.
-const VALUES_PER_RANK: usize = 1 << 20;
+const VALUES_PER_RANK: usize = 1 << 21;
 const ROWS_PER_RANK: usize = 1 << 12;
 
 /// What is known about a job before any row is read.
