@@ -4,6 +4,7 @@ mod guided;
 
 pub use guided::{Drift, Guidance, Merge, PairCount, Update};
 
+use crate::io::counted;
 use crate::member::MemberReport;
 use crate::metrics::Scores;
 use crate::model::RareGroup;
@@ -157,9 +158,9 @@ impl FitSummary {
             let without =
                 if empty > 0 { format!(", and {empty} found no exemplar") } else { String::new() };
             notes.push(format!(
-                "affinity propagation did not converge in {stopped} of {} runs{without}; raise \
+                "affinity propagation did not converge in {stopped} of {}{without}; raise \
                  cluster.max_iterations or cluster.damping",
-                runs().count()
+                counted(runs().count(), "run", "runs")
             ));
         }
         notes
@@ -188,35 +189,50 @@ impl fmt::Display for Scores {
 
 impl fmt::Display for Summary {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        writeln!(out, "input     {} rows x {} columns", self.rows, self.columns)?;
+        let rows = |count: usize| counted(count, "row", "rows");
+        writeln!(
+            out,
+            "input     {} x {}",
+            rows(self.rows),
+            counted(self.columns, "column", "columns")
+        )?;
         if self.skipped_rows > 0 {
             let outside = self.within.map(|cluster| format!("outside cluster {cluster} or "));
-            let (rows, outside) = (self.skipped_rows, outside.unwrap_or_default());
-            writeln!(out, "skipped   {rows} rows {outside}with missing values, labelled -1")?;
+            let (rows, outside) = (rows(self.skipped_rows), outside.unwrap_or_default());
+            writeln!(out, "skipped   {rows} {outside}with missing values, labelled -1")?;
         }
         if let Some(far) = self.far_rows {
-            writeln!(out, "far       {far} rows lie far from all that was fitted")?;
+            writeln!(
+                out,
+                "far       {} far from all that was fitted",
+                counted(far, "row lies", "rows lie")
+            )?;
         }
         for group in self.rare_groups.iter().take(RARE_GROUPS_SHOWN) {
             writeln!(out, "rare      {group}")?;
         }
         if let Some(more @ 1..) = self.rare_groups.len().checked_sub(RARE_GROUPS_SHOWN) {
-            writeln!(out, "rare      {more} more groups, which the JSON summary lists")?;
+            writeln!(
+                out,
+                "rare      {}, which the JSON summary lists",
+                counted(more, "more group", "more groups")
+            )?;
         }
         if let Some(fit) = &self.fit {
             let word = |key: &str| fit.cluster[key].as_str().unwrap_or_default();
             writeln!(
                 out,
-                "fit       {}, preset {}, on {} rows",
+                "fit       {}, preset {}, on {}",
                 word("method"),
                 word("preset"),
-                fit.fit_rows
+                rows(fit.fit_rows)
             )?;
             if fit.pieces > 1 {
                 writeln!(out, "gaps      clear space parts the rows into {} groups", fit.pieces)?;
             }
             if fit.stray_rows > 0 {
-                writeln!(out, "outliers  {} lone rows were left out of the fit", fit.stray_rows)?;
+                let strays = counted(fit.stray_rows, "lone row was", "lone rows were");
+                writeln!(out, "outliers  {strays} left out of the fit")?;
             }
             fit.choice_of_k().iter().try_for_each(|choice| writeln!(out, "k         {choice}"))?;
             fit.guidance.iter().try_for_each(|guidance| write!(out, "{guidance}"))?;
@@ -232,24 +248,25 @@ impl fmt::Display for Summary {
             let (least, most) = (sizes().min().unwrap_or(0), sizes().max().unwrap_or(0));
             let fringe =
                 level.fringe_rows.map(|rows| format!("; {rows} in a fringe")).unwrap_or_default();
-            writeln!(out, "clusters  {}, of {least} to {most} rows{fringe}", sizes().count())?;
+            writeln!(
+                out,
+                "clusters  {}, of {least} to {}{fringe}",
+                sizes().count(),
+                counted(most, "row", "rows")
+            )?;
             level.scores.iter().try_for_each(|scores| writeln!(out, "scores    {scores}"))?;
         }
         self.notes.iter().try_for_each(|note| writeln!(out, "note      {note}"))?;
         let phases: Vec<String> =
             self.phases.iter().map(|phase| format!("{} {:.2}", phase.name, phase.max)).collect();
         let (ranks, holder) = match (self.on_threads, self.ranks) {
-            (true, _) => ("threads", "in all"),
-            (false, 1) => ("rank", "in all"),
-            (false, _) => ("ranks", "on the largest rank"),
+            (true, count) => (counted(count, "thread", "threads"), "in all"),
+            (false, count) => (
+                counted(count, "rank", "ranks"),
+                if count == 1 { "in all" } else { "on the largest rank" },
+            ),
         };
-        writeln!(
-            out,
-            "time      {:.2} s on {} {ranks}: {}",
-            self.seconds,
-            self.ranks,
-            phases.join(", ")
-        )?;
+        writeln!(out, "time      {:.2} s on {ranks}: {}", self.seconds, phases.join(", "))?;
         writeln!(out, "memory    {} {holder}", indicatif::DecimalBytes(self.peak_memory_bytes))?;
         write!(out, "result    {}", self.output)
     }

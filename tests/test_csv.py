@@ -164,7 +164,7 @@ MISTAKES = {
     "typo": (with_line(31, "1.5,2.x,3"), 'line 31: "2.x" in column "height"'),
     "typo in the first row": (with_line(2, "1.5,oops,x"), "line 2"),
     "short row": (with_line(9, "1.5,2"), "line 9: the row has 2 fields"),
-    "short first row": (with_line(2, "1.5"), "line 2: the row has 1 fields"),
+    "short first row": (with_line(2, "1.5"), "line 2: the row has 1 field,"),
     "long row": (with_line(9, "1,5,2,3"), "line 9: the row has 4 fields"),
     "empty cell": (with_line(9, "1.5,,3"), "(line 9), column 1"),
     "open quote": (with_line(9, '1.5,"2,3'), "line 9: a quote opens"),

@@ -3,6 +3,7 @@
 use super::print::print;
 use crate::comm::{Comm, share};
 use crate::error::{Result, refuse};
+use crate::io::counted;
 use crate::io::output::{Draft, RowWriter, Store};
 use crate::rng::Seed;
 use ndarray::{Array1, Array2};
@@ -81,7 +82,10 @@ impl Generate {
         writer.finish()?;
         draft.commit()?;
         print(format!(
-            "wrote {rows} rows x {columns} columns in {classes} classes to {}",
+            "wrote {} x {} in {} to {}",
+            counted(rows, "row", "rows"),
+            counted(columns, "column", "columns"),
+            counted(classes, "class", "classes"),
             self.output.display()
         ))
     }

@@ -3,6 +3,7 @@
 use super::print::print_either;
 use crate::comm::Comm;
 use crate::error::{Result, refuse};
+use crate::io::counted;
 use crate::io::input::{Cells, Column, open_labels};
 use crate::metrics::Contingency;
 use std::path::Path;
@@ -28,8 +29,9 @@ impl Score {
             (open(comm, &self.clusters)?, open(comm, &self.classes)?);
         if rows != other_rows {
             refuse!(
-                "{} has {rows} labels, but {} has {other_rows}; they must label the same rows",
+                "{} has {}, but {} has {other_rows}; they must label the same rows",
                 self.clusters,
+                counted(rows, "label", "labels"),
                 self.classes
             );
         }

@@ -4,8 +4,10 @@ mod hdf5_turn;
 pub mod input;
 pub mod output;
 pub mod source;
+mod words;
 
 pub use hdf5_turn::{hdf5_turn, keep_hdf5_silent};
+pub use words::{agreeing, counted};
 
 use std::path::Path;
 

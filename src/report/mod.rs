@@ -23,6 +23,7 @@ mod words;
 pub use plane::principal_plane;
 
 use crate::error::{Context, Result, refuse};
+use crate::io::agreeing;
 use crate::io::output::{Draft, Store};
 use crate::summary::Summary;
 use map::Mapped;
@@ -110,25 +111,27 @@ fn page(store: &Store) -> Result<Markup> {
 
 fn headline(summary: &Summary, tables: &Tables) -> Markup {
     let level = &summary.first;
-    let workers = match (summary.ranks, summary.on_threads) {
-        (1, _) => "thread",
-        (_, true) => "threads",
-        (_, false) => "MPI ranks",
-    };
+    let workers = if summary.on_threads { "threads" } else { "MPI ranks" };
     let facts = [
-        ("rows", Some(count(summary.rows))),
-        ("columns", Some(count(summary.columns))),
-        ("clusters", Some(count(tables.filled.len()))),
-        ("fringe rows", level.fringe_rows.map(count)),
-        ("skipped rows", (summary.skipped_rows > 0).then(|| count(summary.skipped_rows))),
-        ("far rows", summary.far_rows.map(count)),
-        ("NMI", level.scores.as_ref().map(|scores| format!("{:.3}", scores.nmi))),
-        ("seconds", Some(format!("{:.2}", summary.seconds))),
-        (workers, Some(count(summary.ranks))),
+        ("row", "rows", Some(count(summary.rows))),
+        ("column", "columns", Some(count(summary.columns))),
+        ("clusters", "clusters", Some(count(tables.filled.len()))),
+        ("fringe row", "fringe rows", level.fringe_rows.map(count)),
+        (
+            "skipped row",
+            "skipped rows",
+            (summary.skipped_rows > 0).then(|| count(summary.skipped_rows)),
+        ),
+        ("far row", "far rows", summary.far_rows.map(count)),
+        ("NMI", "NMI", level.scores.as_ref().map(|scores| format!("{:.3}", scores.nmi))),
+        ("second", "seconds", Some(format!("{:.2}", summary.seconds))),
+        ("thread", workers, Some(count(summary.ranks))),
     ];
     html! {
         ul.facts {
-            @for (name, value) in facts { @if let Some(value) = value { li { b { (value) } (name) } } }
+            @for (one, many, value) in facts {
+                @if let Some(value) = value { li { b { (value) } (agreeing(&value, one, many)) } }
+            }
         }
     }
 }

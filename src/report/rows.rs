@@ -5,6 +5,7 @@ use super::colors::{self, CLUSTER_COLORS};
 use super::heatmap::png_url;
 use super::panel::{Width, panel};
 use crate::error::Result;
+use crate::io::counted;
 use crate::io::output::{Storable, Store};
 use indicatif::HumanCount;
 use maud::{Markup, html};
@@ -116,8 +117,8 @@ fn confidence(answers: &Answers) -> Markup {
         Bar::new(tenths as f64 / 10.0, 100.0 * count as f64 / total as f64)
     };
     let caption = format!(
-        "How likely a row is to keep its cluster in another run, over {} sampled rows.",
-        HumanCount(total)
+        "How likely a row is to keep its cluster in another run, over {}.",
+        counted(HumanCount(total), "sampled row", "sampled rows")
     );
     html! {
         @if total > 0 {

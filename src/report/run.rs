@@ -3,6 +3,7 @@
 use super::charts::{self, Bar};
 use super::colors;
 use super::panel::{Width, panel};
+use crate::io::counted;
 use crate::member::MemberReport;
 use crate::summary::{FitSummary, Summary};
 use indicatif::{DecimalBytes, HumanCount};
@@ -82,7 +83,10 @@ fn settings(summary: &Summary) -> Markup {
                 let used = values.as_object().into_iter().flatten().filter(|(_, v)| !v.is_null());
                 lines.extend(used.map(|(key, value)| format!("{table}.{key} = {value}")));
             }
-            format!("As used, in a fit on {} rows.", HumanCount(fit.fit_rows as u64))
+            format!(
+                "As used, in a fit on {}.",
+                counted(HumanCount(fit.fit_rows as u64), "row", "rows")
+            )
         }
         None => "These rows were labelled by the model in an earlier result.".into(),
     };

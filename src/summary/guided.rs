@@ -1,5 +1,6 @@
 //! The summary's parts on known classes, pairs and updates.
 
+use crate::io::counted;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
@@ -66,17 +67,21 @@ impl fmt::Display for Guidance {
             let nameless = self.cluster_classes.iter().filter(|class| class.is_empty()).count();
             writeln!(
                 out,
-                "known     {known_rows} rows in {classes} classes; {known_rows_overruled} of the \
-                 {known_rows_used} used ended in another class; {nameless} clusters have no class"
+                "known     {} in {}; {known_rows_overruled} of the {known_rows_used} used ended in \
+                 another class; {} no class",
+                counted(known_rows, "row", "rows"),
+                counted(classes, "class", "classes"),
+                counted(nameless, "cluster has", "clusters have")
             )?;
         }
         for (kind, pairs) in [("must", &self.must_link), ("cannot", &self.cannot_link)] {
             let PairCount { given, unused, broken, .. } = pairs;
             if *given > 0 {
-                write!(out, "pairs     {broken} of {given} {kind}-links are broken")?;
+                let given = counted(given, &format!("{kind}-link"), &format!("{kind}-links"));
+                write!(out, "pairs     {broken} broken of {given}")?;
                 match unused {
                     0 => writeln!(out)?,
-                    _ => writeln!(out, "; {unused} have a row with no label")?,
+                    _ => writeln!(out, "; {} a row with no label", counted(unused, "has", "have"))?,
                 }
             }
         }

@@ -7,6 +7,7 @@ use super::scratch::Scratch;
 use super::settings::InputSettings;
 use super::tile::Cells;
 use crate::error::{Result, refuse};
+use crate::io::counted;
 use crate::matrix::RowSlices;
 use std::fmt::Display;
 use std::ops::Range;
@@ -31,7 +32,8 @@ pub fn given(
             Some(axis) if axis < count => axes.push(axis),
             None if settings.feature_axis == ["none"] => {}
             _ => refuse!(
-                "input.feature_axis is {wanted:?}, but {array} has {count} axes, numbered from 0{}",
+                "input.feature_axis is {wanted:?}, but {array} has {}, numbered from 0{}",
+                counted(count, "axis", "axes"),
                 names.map(|names| format!(" and named {}", listed(names))).unwrap_or_default()
             ),
         }
@@ -88,7 +90,8 @@ pub fn turned(table: Part, settings: &InputSettings, scratch: &Scratch) -> Resul
         part.ids = Some(Box::new(names));
     }
     part.notes.push(format!(
-        "each of the {rows} rows of {name} is a feature, and its columns are clustered"
+        "{name} has {}, and its columns are clustered",
+        counted(rows, "row, which is a feature", "rows, which are the features")
     ));
     part.notes.extend(table.notes.into_iter().filter(|note| note.contains("left out")));
     Ok(part)

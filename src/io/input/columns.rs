@@ -3,6 +3,7 @@
 use super::limits::MAX_COLUMNS;
 use super::settings::{InputSettings, Pick};
 use crate::error::{Result, refuse};
+use crate::io::counted;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::path::Path;
 
@@ -164,9 +165,9 @@ impl Heading<'_> {
     fn lacks<T>(&self, name: &str) -> Result<T> {
         let names = self.names.map(|names| format!(", named {}", listed(names)));
         refuse!(
-            "{} has no column {name:?}; it has {} columns, numbered from 0{}",
+            "{} has no column {name:?}; it has {}, numbered from 0{}",
             self.path.display(),
-            self.count,
+            counted(self.count, "column", "columns"),
             names.unwrap_or_default()
         )
     }
@@ -204,8 +205,8 @@ impl Heading<'_> {
         let range = edge(first.trim(), 0, 0)?..edge(last.trim(), self.count, 1)?;
         if range.is_empty() || range.end > self.count {
             refuse!(
-                "the range {name:?} in input.columns is empty or too long for the {} columns of {}",
-                self.count,
+                "the range {name:?} in input.columns is empty or too long for the {} of {}",
+                counted(self.count, "column", "columns"),
                 self.path.display()
             );
         }

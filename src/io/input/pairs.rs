@@ -3,6 +3,7 @@
 use super::tile::Cells;
 use crate::comm::Comm;
 use crate::error::{Context, Result, refuse};
+use crate::io::counted;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 use std::path::Path;
@@ -106,8 +107,8 @@ fn lines(path: &Path) -> Result<Vec<Line>> {
             ["#", ..] => {}
             [a, b] => lines.push((line, [a.into(), b.into()])),
             ref cells => refuse!(
-                "{name}, line {line} has {} values; a pair is two row numbers or ids, with no index column",
-                cells.len()
+                "{name}, line {line} has {}; a pair is two row numbers or ids, with no index column",
+                counted(cells.len(), "value", "values")
             ),
         }
         if lines.len() > MAX_PAIRS + 1 {

@@ -5,6 +5,7 @@ use super::grid::Grid;
 use super::settings::InputSettings;
 use super::tile::{Cells, Tile};
 use crate::error::{Result, refuse};
+use crate::io::counted;
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -181,8 +182,9 @@ impl Part {
         const REMEDY: &str = "choose the same columns from every file with input.columns";
         let (name, first_name) = (self.path.display(), first.path.display());
         if self.columns != first.columns {
-            let (own, other) = (self.columns, first.columns);
-            refuse!("{name} has {own} feature columns, but {first_name} has {other}; {REMEDY}");
+            let (own, other) =
+                (counted(self.columns, "feature column", "feature columns"), first.columns);
+            refuse!("{name} has {own}, but {first_name} has {other}; {REMEDY}");
         }
         let mut pairs = self.column_names.iter().flatten().zip(first.column_names.iter().flatten());
         if let Some((own, other)) = pairs.find(|(own, other)| own != other) {

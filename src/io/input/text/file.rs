@@ -7,6 +7,7 @@ use super::source::Source;
 use super::split::Fields;
 use crate::comm::Comm;
 use crate::error::{Result, refuse};
+use crate::io::counted;
 use crate::io::input::columns::{Content, HEAD_ROWS, Heading, check_width};
 use crate::io::input::part::{Column, Matrix, Part, Side};
 use crate::io::input::scratch::Scratch;
@@ -53,7 +54,8 @@ impl TextFile {
 
     fn wrong_width(&self, record: &[u8]) -> String {
         let (found, width) = (self.fields(record).count(), self.layout.contents.len());
-        format!("the row has {found} fields, but the others have {width}; mend or remove it")
+        let found = counted(found, "field", "fields");
+        format!("the row has {found}, but the others have {width}; mend or remove it")
     }
 
     fn fields<'a>(&self, record: &'a [u8]) -> Fields<'a> {

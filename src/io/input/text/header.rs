@@ -3,6 +3,7 @@
 use super::cell::{is_text, number, opens_comment};
 use super::head::{Head, Line};
 use super::source::{Fault, Scanned};
+use crate::io::counted;
 use crate::io::input::columns::are_distinct;
 use crate::io::input::settings::InputSettings;
 use crate::io::input::tile::plain_integer;
@@ -178,10 +179,10 @@ pub fn find(head: &Head, settings: &InputSettings) -> Scanned<Start> {
     };
     if let Some(line) = is_header.then_some(first).or(above.filter(may_be_names)) {
         let problem = format!(
-            "there are {} names, but the rows have {} fields; mend the header, or set \
+            "the header has {}, but the rows have {}; mend the header, or set \
              input.header = false if this is a title, or input.decimal = \",\" for decimal commas",
-            line.cells.len(),
-            head.width
+            counted(line.cells.len(), "name", "names"),
+            counted(head.width, "field", "fields")
         );
         return Err(Fault(line.offset, problem));
     }

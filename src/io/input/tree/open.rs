@@ -256,7 +256,8 @@ impl Reader<'_> {
         let count: usize = rows.iter().product();
         if squeezed(&shape) != squeezed(rows) && squeezed(&shape) != [count] {
             refuse!(
-                "{name} in {} has the shape {shape:?}, but needs one value for each of the {rows:?} rows",
+                "{name} in {} has the shape {shape:?}, but needs one value for each row, and \
+                 the rows have the shape {rows:?}",
                 self.root.place()
             );
         }
