@@ -5,7 +5,7 @@ use super::pool::Bytes;
 use super::scratch::Scratch;
 use super::settings::InputSettings;
 use super::tree::Node;
-use super::{axes, fcs, hdf, matlab, netcdf3, npy, parquet, text, tree, writers, zarr};
+use super::{axes, binary, fcs, hdf, matlab, netcdf3, npy, parquet, text, tree, writers, zarr};
 use crate::comm::Comm;
 use crate::error::{Context, Result, refuse};
 use std::path::Path;
@@ -87,6 +87,20 @@ fn format_of(path: &Path) -> Result<Format> {
     Ok(Format::Text)
 }
 
+/// Collective. The file's format, with the temporary files made that it may need. Ranks cannot
+/// make them together once a reader is at work.
+fn prepare(comm: &Comm, scratch: &Scratch, path: &Path) -> Result<Format> {
+    use {Container::*, Format::*};
+    let format = comm.agree(format_of(path))?;
+    if matches!(format, Tree(Hdf5 | Zarr | Matlab5) | Text) {
+        scratch.open(comm);
+    }
+    if matches!(format, Tree(Hdf5 | Zarr) | Parquet) {
+        binary::open_shelf(comm);
+    }
+    Ok(format)
+}
+
 impl Container {
     fn with_root<T>(
         self,
@@ -110,7 +124,10 @@ pub fn open_part(
     path: &Path,
     settings: &InputSettings,
 ) -> Result<Part> {
-    let format = comm.agree(format_of(path))?;
+    let format = prepare(comm, scratch, path)?;
+    if !settings.feature_axis.is_empty() {
+        scratch.open(comm);
+    }
     let table = |settings: &InputSettings| match format {
         Format::Parquet => comm.agree(parquet::open(path, settings)),
         Format::Fcs => {
@@ -140,7 +157,7 @@ pub fn open_labels(
     path: &Path,
     name: Option<&str>,
 ) -> Result<(usize, Box<dyn Column>)> {
-    open_column(comm, &Scratch::new(comm), path, name, false)
+    open_column(comm, &Scratch::default(), path, name, false)
 }
 
 /// Collective. Text is tidied as classes are, unless it is wanted `verbatim`.
@@ -151,7 +168,7 @@ pub fn open_column(
     name: Option<&str>,
     verbatim: bool,
 ) -> Result<(usize, Box<dyn Column>)> {
-    comm.agree(match comm.agree(format_of(path))? {
+    comm.agree(match prepare(comm, scratch, path)? {
         Format::Tree(container) => {
             container.with_root(path, scratch, |root| tree::open_labels(root, name))
         }

@@ -7,7 +7,7 @@ use super::limits::MAX_UNPACKED_BYTES;
 use super::pool::Bytes;
 use crate::comm::Comm;
 use crate::error::{Context, Error, Result, refuse};
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
 use std::io::Read;
@@ -49,10 +49,10 @@ impl Drop for Lock<'_> {
     }
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Scratch {
     /// Most inputs need no copy, so a failure waits until one does.
-    file: std::result::Result<Arc<File>, String>,
+    file: OnceCell<std::result::Result<Arc<File>, String>>,
     end: Rc<Cell<u64>>,
 }
 
@@ -108,14 +108,15 @@ pub fn nameless_file(comm: &Comm) -> std::io::Result<Arc<File>> {
 }
 
 impl Scratch {
-    /// Collective.
-    pub fn new(comm: &Comm) -> Self {
-        Self { file: nameless_file(comm).map_err(|cause| cause.to_string()), end: Rc::default() }
+    /// Collective. Call it before a file that may need a copy is opened.
+    pub fn open(&self, comm: &Comm) {
+        self.file.get_or_init(|| nameless_file(comm).map_err(|cause| cause.to_string()));
     }
 
     /// The copy of `name` that `make` writes. It returns the copy's length.
     pub fn make(&self, name: &str, make: impl FnOnce(&Draft) -> Result<u64>) -> Result<Bytes> {
-        let (file, at) = (self.file.as_ref().or_failure(|| failed(name))?, self.end.get());
+        let file = self.file.get().ok_or("its format needs no copy").or_failure(|| failed(name))?;
+        let (file, at) = (file.as_ref().or_failure(|| failed(name))?, self.end.get());
         let start = at + RECORD as u64;
         let once = || {
             let mut record = [0; RECORD];

@@ -10,6 +10,7 @@ use super::tile::{Cells, Tile};
 use super::{binary, categories, columns, files, ids, paths, periods};
 use crate::comm::Comm;
 use crate::error::{Result, refuse};
+use crate::io::counted;
 use crate::io::output::ours;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -32,7 +33,7 @@ impl Input {
             refuse!("the config names no data; add path = \"data.h5\" under [input]");
         }
         let paths = comm.on_root(|| paths::expand(&settings.path, &ours::is_output))?;
-        let scratch = &Scratch::new(comm);
+        let scratch = &Scratch::default();
         binary::share_through(comm);
         let mut elsewhere = Vec::new();
         let mut is_inside = |side, name: &str| -> Result<bool> {
@@ -144,7 +145,9 @@ impl Input {
     fn attach(&mut self, side: Side, file: SideFile) -> Result<()> {
         if file.rows != self.rows() {
             let (name, rows) = (file.path.display(), self.rows());
-            refuse!("{name} has {} values, but the input has {rows} rows", file.rows);
+            let (values, rows) =
+                (counted(file.rows, "value", "values"), counted(rows, "row", "rows"));
+            refuse!("{name} has {values}, but the input has {rows}");
         }
         for (rows, part) in &mut self.parts {
             let column = file.starting_at(rows.start);

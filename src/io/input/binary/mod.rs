@@ -22,7 +22,7 @@ pub use field::{Field, Kind};
 pub use geometry::Geometry;
 pub use number::{Class, Number, Target};
 pub use packing::Packing;
-pub use pieces::{expect_inflated, rows_to_hold, share_through, shelve};
+pub use pieces::{expect_inflated, open_shelf, rows_to_hold, share_through, shelve};
 pub use raw::RawFile;
 pub use sparse::Sparse;
 pub use table::{Entry, Table};

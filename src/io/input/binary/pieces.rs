@@ -10,7 +10,7 @@ use super::raw::RawFile;
 use crate::comm::Comm;
 use crate::io::input::pool::Bytes;
 use crate::io::input::shelf::{Piece, Shelf};
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io;
 use std::ops::Range;
@@ -32,11 +32,22 @@ struct Sharing {
 }
 
 thread_local!(static SHARING: RefCell<Option<Sharing>> = RefCell::default());
+// All ranks agree on this, even if only some could make their node's shelf.
+thread_local!(static WAS_TRIED: Cell<bool> = const { Cell::new(false) });
 
-/// Collective. Call it before an input's arrays are opened.
+/// Call it before an input's files are opened.
 pub fn share_through(comm: &Comm) {
+    super::cache::share_among(comm.size());
+    SHARING.set(None);
+    WAS_TRIED.set(false);
+}
+
+/// Collective. Call it before a file that may be compressed in parts is opened.
+pub fn open_shelf(comm: &Comm) {
+    if WAS_TRIED.replace(true) {
+        return;
+    }
     let ranks = comm.size();
-    super::cache::share_among(ranks);
     let sharing = |shelf| Sharing { shelf, ranks, arrays: 0, most_passing: usize::MAX };
     SHARING.set(Shelf::new(comm).map(sharing));
 }

@@ -229,7 +229,10 @@ impl Matrix for Rows {
 
     fn inflated_bytes(&self) -> usize {
         let Sparse { starts, indices, values, .. } = &self.sparse;
-        [starts, indices, values].iter().map(|part| part.0.array.inflated_bytes()).sum()
+        [starts, indices, values]
+            .iter()
+            .map(|part| part.0.array.inflated_bytes())
+            .fold(0, usize::saturating_add)
     }
 
     fn entries_per_row(&self) -> Option<usize> {
