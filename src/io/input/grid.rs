@@ -11,6 +11,11 @@ pub enum Attribute {
     Other,
 }
 
+/// What an axis without a name is called, as in xarray.
+pub fn unnamed(axis: usize) -> String {
+    format!("dim_{axis}")
+}
+
 pub struct Grid {
     pub dimensions: Vec<String>,
     /// Whether the features are the steps of a time axis.

@@ -34,7 +34,7 @@ mod zarr;
 
 pub use decoders::hide_decoders_panics;
 pub use files::open_labels;
-pub use grid::{Attribute, Positions};
+pub use grid::{Attribute, Positions, unnamed};
 pub use hdf::{read_attribute, read_texts};
 pub use held::Held;
 pub use limits::MAX_COLUMNS;

@@ -5,7 +5,7 @@
 
 use super::values::Values;
 use crate::error::{Context, Result};
-use crate::io::input::{Attribute, Cells, Input, Positions, Side};
+use crate::io::input::{Attribute, Cells, Input, Positions, Side, unnamed};
 use std::fs::File;
 use std::io::Write;
 use std::ops::Range;
@@ -45,9 +45,18 @@ fn text(name: &str, value: &str) -> (String, Attribute) {
     (name.into(), Attribute::Texts(vec![value.into()]))
 }
 
+fn is_legal(name: &str) -> bool {
+    name.starts_with(|first: char| first.is_alphanumeric() || first == '_')
+        && !name.contains(|letter: char| letter == '/' || letter.is_control())
+        && !name.ends_with(' ')
+}
+
 /// Big-endian values, each of `item` bytes.
 fn encode(values: Positions, kind: Type, item: usize) -> Vec<u8> {
     match values {
+        Positions::Integers(all) if kind == DOUBLE => {
+            all.iter().flat_map(|&value| (value as f64).to_be_bytes()).collect()
+        }
         Positions::Integers(all) => {
             all.iter().flat_map(|value| value.to_be_bytes().into_iter().skip(8 - item)).collect()
         }
@@ -78,19 +87,25 @@ impl<'a> Layout<'a> {
         read: Reader<'a>,
     ) -> Result<()> {
         let count = axes.iter().map(|&axis| self.dimensions[axis].1).product();
-        let (mut found, mut longest) = (INT, 1);
+        let (mut found, mut longest, mut has_gaps) = (INT, 1, false);
         for piece in pieces(count).take_while(|_| kind.is_none()) {
             match read(piece)? {
                 Positions::Integers(all)
-                    if all.iter().all(|&value| i32::try_from(value).is_ok()) => {}
+                    if found == DOUBLE || all.iter().all(|&value| i32::try_from(value).is_ok()) => {
+                }
                 Positions::Integers(_) => found = INT64,
-                Positions::Floats(_) => found = DOUBLE,
+                Positions::Floats(all) => {
+                    (found, has_gaps) = (DOUBLE, has_gaps || all.iter().any(|value| value.is_nan()))
+                }
                 Positions::Text(all) => {
                     (found, longest) = (CHAR, all.iter().map(String::len).fold(longest, usize::max))
                 }
             }
         }
         let kind = kind.unwrap_or(found);
+        if has_gaps {
+            attributes.push(("_FillValue".into(), Attribute::Numbers(vec![f64::NAN], Some(8))));
+        }
         if kind == CHAR {
             axes.push(self.dimensions.len());
             self.dimensions.push((format!("{name}_length"), longest));
@@ -177,7 +192,8 @@ impl<'a> Layout<'a> {
             out.count(*len);
         }
         out.attributes(&[
-            text("Conventions", "CF-1.8"),
+            // 64-bit integers came with 1.9.
+            text("Conventions", if is_wide { "CF-1.9" } else { "CF-1.8" }),
             text("source", concat!("srec-mpi ", env!("CARGO_PKG_VERSION"))),
         ]);
         out.list(11, self.variables.len());
@@ -250,10 +266,11 @@ pub fn write(
     failed: &dyn Fn() -> String,
 ) -> Result<()> {
     let shape = input.shape();
-    let name = |axis: usize| match input.grid() {
-        Some(grid) => grid.dimensions[axis].clone(),
+    let name = |axis: usize| match input.grid().map(|grid| &grid.dimensions[..=axis]) {
+        // Zarr and HDF5 allow any names, and the same one twice.
+        Some([earlier @ .., own]) if is_legal(own) && !earlier.contains(own) => own.clone(),
         None if shape.len() == 1 => "row".into(),
-        None => format!("dim_{axis}"),
+        _ => unnamed(axis),
     };
     let dimensions = shape.iter().enumerate().map(|(axis, &len)| (name(axis), len)).collect();
     let mut layout = Layout { dimensions, variables: Vec::new() };
@@ -292,7 +309,9 @@ pub fn write(
         for piece in pieces(count) {
             out.write_all(&encode(read(piece)?, kind, item)).or_failure(failed)?;
         }
-        out.write_all(&[0; 3][..(count * item).wrapping_neg() % 4]).or_failure(failed)?;
+        // The padding is of the type's fill value.
+        let padding = [if kind == BYTE { 0x81 } else { 0 }; 3];
+        out.write_all(&padding[..(count * item).wrapping_neg() % 4]).or_failure(failed)?;
     }
     Ok(())
 }

@@ -3,7 +3,7 @@
 use super::values::Values;
 use crate::error::{Context, Result};
 use crate::io::input::{Cells, Input, Side};
-use parquet::basic::{Compression, ConvertedType, Repetition, Type as Physical};
+use parquet::basic::{Compression, LogicalType, Repetition, Type as Physical};
 use parquet::data_type::{ByteArray, ByteArrayType, DataType, FloatType, Int32Type, Int64Type};
 use parquet::file::properties::WriterProperties;
 use parquet::file::writer::{SerializedColumnWriter, SerializedFileWriter};
@@ -40,15 +40,18 @@ pub fn write(
         .chain(columns.iter().map(|(name, values)| (&**name, Content::Stored(*values))))
         .collect();
     let field = |&(name, content): &(&str, Content)| {
-        let (physical, converted) = match content {
-            Content::Id if input.has_integer_ids() => (Physical::INT64, ConvertedType::NONE),
-            Content::Row => (Physical::INT64, ConvertedType::NONE),
-            Content::File | Content::Id => (Physical::BYTE_ARRAY, ConvertedType::UTF8),
-            Content::Stored(Values::Labels(_)) => (Physical::INT32, ConvertedType::NONE),
-            Content::Stored(Values::Shares(_)) => (Physical::FLOAT, ConvertedType::NONE),
-            Content::Stored(Values::Flags(_)) => (Physical::INT32, ConvertedType::UINT_8),
+        let (physical, logical) = match content {
+            Content::Id if input.has_integer_ids() => (Physical::INT64, None),
+            Content::Row => (Physical::INT64, None),
+            Content::File | Content::Id => (Physical::BYTE_ARRAY, Some(LogicalType::String)),
+            Content::Stored(Values::Labels(_)) => (Physical::INT32, None),
+            Content::Stored(Values::Shares(_)) => (Physical::FLOAT, None),
+            Content::Stored(Values::Flags(_)) => {
+                (Physical::INT32, Some(LogicalType::integer(8, false)))
+            }
         };
-        let field = Type::primitive_type_builder(name, physical).with_converted_type(converted);
+        // The builder adds the older converted type, which must stand beside it.
+        let field = Type::primitive_type_builder(name, physical).with_logical_type(logical);
         Arc::new(field.with_repetition(Repetition::REQUIRED).build().expect("the types fit"))
     };
     let schema =

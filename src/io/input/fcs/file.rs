@@ -2,6 +2,7 @@
 
 use super::signal::{Amplifier, Signals, Spillover};
 use crate::error::{Context, Result, refuse};
+use crate::io::counted;
 use crate::io::input::binary::{
     Class, Field, Geometry, Kind, Number, RawFile, Storage, Stream, Table, Target,
 };
@@ -16,9 +17,10 @@ use std::path::Path;
 const FLOW_COFACTOR: f64 = 150.0;
 const MASS_COFACTOR: f64 = 5.0;
 
-/// Channels that say when or how an event was recorded, without their spaces and marks.
+/// Channels that say when or how an event was recorded, without their spaces and marks. CS is
+/// the standard's name for the number of a cell's subset.
 const BOOKKEEPING: &str = "time hdrt tlsw tmsw event events eventcount eventnumber eventnum eventid \
-    eventindex index cellindex filenumber filenum sampleid eventlength celllength";
+    eventindex index cellindex filenumber filenum sampleid eventlength celllength cs";
 /// The same, in mass cytometers alone.
 const PULSE_SHAPE: &str = "center offset width residual";
 
@@ -73,6 +75,7 @@ struct Parameter {
     mask: u64,
     amplifier: Amplifier,
     is_bookkeeping: bool,
+    counts_ions: bool,
 }
 
 impl Parameter {
@@ -100,10 +103,14 @@ impl Parameter {
         };
         let is_ranged = class != Class::Float && range > 1.0;
         let name = if text("N").is_empty() { format!("P{at}") } else { text("N").into() };
-        let is_bookkeeping = is_among(&name, BOOKKEEPING) || is_among(text("TYPE"), "time index");
+        let is_bookkeeping =
+            is_among(&name, BOOKKEEPING) || is_among(text("TYPE"), "time index classification");
         let step = decades * std::f64::consts::LN_10 / range;
         Ok(Self {
             is_bookkeeping,
+            counts_ions: is_among(text("TYPE"), "mass")
+                || name.ends_with("Di")
+                || name.ends_with("Dd"),
             name,
             label: text("S").into(),
             number: Number::new(class, size, big_endian),
@@ -237,7 +244,11 @@ impl File {
         geometry.check(&name)?;
         // Many writers put the end one byte off.
         if events > 0 && (stated - geometry.bytes()).abs() >= mask.len().max(2) as f64 {
-            refuse!("{}: its data do not fit its {events} events", damaged());
+            refuse!(
+                "{}: its data do not fit its {}",
+                damaged(),
+                counted(events, "event", "events")
+            );
         }
         let raw = RawFile::within(&name, &bytes, data, &geometry, None)?;
         let channels = parameters.iter().map(|own| (&*own.name, own.number));
@@ -246,11 +257,7 @@ impl File {
         let instrument = keywords.text("$CYT").to_lowercase();
         let is_mass =
             ["cytof", "dvssciences", "helios"].iter().any(|mark| instrument.contains(mark))
-                || 2 * parameters
-                    .iter()
-                    .filter(|own| own.name.ends_with("Di") || own.name.ends_with("Dd"))
-                    .count()
-                    > count;
+                || 2 * parameters.iter().filter(|own| own.counts_ions).count() > count;
         let mut notes = Vec::new();
         if keywords.count("$NEXTDATA").is_ok_and(|next| next > 0) {
             notes.push(format!("{name} holds several data sets, and only the first was read"));

@@ -10,6 +10,7 @@ use crate::io::input::binary::{
     Array, Entry, Field, Geometry, Kind, Number, Packing, RawFile, Storage, Table, Texts,
 };
 use crate::io::input::grid::Attribute;
+use crate::io::input::limits::MAX_ROW_BYTES;
 use crate::io::input::tree::{self, Holds, Object, Place};
 use crate::io::input::writers;
 use hdf5::dataset::{FillValue, Layout};
@@ -64,6 +65,20 @@ impl Data {
             shape.reverse();
         }
         shape
+    }
+
+    /// The length of the last axis, if that runs along each text, as in netCDF's characters.
+    fn letters(&self) -> Option<usize> {
+        let [_, .., len @ 1..=MAX_ROW_BYTES] = self.dataset.shape()[..] else { return None };
+        let are_letters = self.dataset.dtype().ok()?.size() == 1
+            && matches!(self.value(), Ok(Value::Fixed { kind: Kind::Utf8(1), .. }));
+        (are_letters && attributes::is_netcdf_variable(&self.dataset)).then_some(len)
+    }
+
+    /// What `all` has for each axis of the values, which a text's letters are not.
+    fn without_letters<T>(&self, mut all: Vec<T>) -> Vec<T> {
+        all.pop_if(|_| self.letters().is_some());
+        all
     }
 
     /// What the dataset holds, unless it is something that would be misread as numbers.
@@ -201,11 +216,11 @@ impl Object for Data {
     }
 
     fn shape(&self) -> Option<Vec<usize>> {
-        Some(self.seen_shape())
+        Some(self.without_letters(self.seen_shape()))
     }
 
     fn dimensions(&self) -> Option<Vec<String>> {
-        attributes::dimensions(&self.dataset)
+        attributes::dimensions(&self.dataset).map(|names| self.without_letters(names))
     }
 
     fn holds(&self) -> Holds {
@@ -230,7 +245,11 @@ impl Object for Data {
                     }
                     _ => Packing::default(),
                 };
-                Ok(Entry::Field(Field::whole(self.array(memory, packing)?, kind)))
+                let whole = Field::whole(self.array(memory, packing)?, kind);
+                Ok(Entry::Field(match self.letters() {
+                    Some(width) => Field { width, kind: Kind::Utf8(width), ..whole },
+                    None => whole,
+                }))
             }
             Value::Text => self.texts(None),
             _ => Ok(Entry::Unreadable),

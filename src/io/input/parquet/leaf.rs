@@ -2,7 +2,9 @@
 
 use super::cursor::{File, Records};
 use crate::error::{Context, Result, refuse};
+use crate::io::counted;
 use crate::io::input::binary::{Class, Number, Stream};
+use crate::io::input::columns::{HEAD_ROWS, are_distinct};
 use crate::io::input::part::Column;
 use crate::io::input::tile::Cells;
 use bytemuck::Pod;
@@ -12,8 +14,13 @@ use parquet::data_type::{
     Int64Type, Int96Type,
 };
 use parquet::schema::types::ColumnDescPtr;
+use std::hash::Hash;
 use std::ops::Range;
 use std::rc::Rc;
+
+/// The longest bytes that are taken for a key, such as a UUID. More are shapes or pictures.
+const MAX_KEY_BYTES: usize = 20;
+const ROWS_PER_SCAN: usize = 1 << 16;
 
 pub struct Leaf {
     file: Rc<File>,
@@ -45,7 +52,7 @@ impl Leaf {
     pub fn open(file: &Rc<File>, column: usize) -> Result<Self> {
         let schema = file.metadata.file_metadata().schema_descr().column(column);
         let mut leaf = Self { file: file.clone(), column, schema, number: None, width: 1 };
-        leaf.number = leaf.choose_number();
+        leaf.number = leaf.choose_number()?;
         if leaf.is_list() && leaf.number.is_some() {
             leaf.width = match leaf.schema.physical_type() {
                 Type::BOOLEAN => leaf.first_length::<BoolType>(),
@@ -68,8 +75,33 @@ impl Leaf {
         matches!(self.schema.converted_type(), ConvertedType::UINT_32 | ConvertedType::UINT_64)
     }
 
-    /// Integers stay exact, for ids, unless a null needs a NaN.
-    fn choose_number(&self) -> Option<Number> {
+    /// Whether integers stay exact, for ids. They cannot if a null needs a NaN.
+    fn is_whole(&self) -> Result<bool> {
+        match (nulls(&self.file, self.column), self.schema.physical_type()) {
+            _ if self.is_list() => Ok(false),
+            _ if self.schema.max_def_level() == 0 => Ok(true),
+            (Some(count), _) => Ok(count == 0),
+            (None, Type::INT32) => self.may_be_ids::<Int32Type>(),
+            (None, _) => self.may_be_ids::<Int64Type>(),
+        }
+    }
+
+    /// Statistics are optional. Without them, only a column that starts as ids do is worth
+    /// searching for nulls.
+    fn may_be_ids<T: DataType<T: Hash + Eq>>(&self) -> Result<bool> {
+        for first in (0..self.file.rows()).step_by(ROWS_PER_SCAN) {
+            let rows = first..self.file.rows().min(first + ROWS_PER_SCAN);
+            let values = self.file.read::<T>(self.column, 1, rows.clone())?.values;
+            if values.len() < rows.len()
+                || first == 0 && !are_distinct(values.iter().take(HEAD_ROWS))
+            {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    fn choose_number(&self) -> Result<Option<Number>> {
         use ConvertedType::*;
         let native = |class, size| Some(Number { class, size, swapped: false });
         let (logical, converted) = (self.schema.logical_type_ref(), self.schema.converted_type());
@@ -78,9 +110,7 @@ impl Leaf {
                 converted,
                 NONE | INT_8 | INT_16 | INT_32 | INT_64 | UINT_8 | UINT_16 | UINT_32 | UINT_64
             );
-        let is_whole = !self.is_list()
-            && (self.schema.max_def_level() == 0 || nulls(&self.file, self.column) == Some(0));
-        match self.schema.physical_type() {
+        Ok(match self.schema.physical_type() {
             _ if self.schema.max_rep_level() > 1 => None,
             Type::BOOLEAN | Type::FLOAT => native(Class::Float, 4),
             Type::DOUBLE => native(Class::Float, 8),
@@ -88,11 +118,12 @@ impl Leaf {
                 native(Class::Float, 4)
             }
             _ if converted == DECIMAL => native(Class::Float, 8),
-            Type::INT64 if is_whole && converted == UINT_64 => native(Class::Unsigned, 8),
-            Type::INT32 | Type::INT64 if is_plain && is_whole => native(Class::Signed, 8),
+            Type::INT32 | Type::INT64 if is_plain && self.is_whole()? => {
+                native(if converted == UINT_64 { Class::Unsigned } else { Class::Signed }, 8)
+            }
             Type::INT32 | Type::INT64 if is_plain => native(Class::Float, 8),
             _ => None,
-        }
+        })
     }
 
     /// The length of the first list that is not null, or 0 if the first rows have none.
@@ -132,11 +163,11 @@ impl Leaf {
                     }
                     &[level] if level < defined => (0..self.width).for_each(|_| put(None)),
                     own => refuse!(
-                        "row {} of {} has {} values in {:?}, but the first has {}; give every row \
+                        "row {} of {} has {} in {:?}, but the first has {}; give every row \
                          the same number, or choose other features with input.columns",
                         first_row + row,
                         self.file.name,
-                        own.len(),
+                        counted(own.len(), "value", "values"),
                         self.schema.path().parts()[0],
                         self.width
                     ),
@@ -255,6 +286,14 @@ impl Column for Leaf {
             Type::INT64 => self.texts::<Int64Type>(rows, |value| Ok(value.to_string())),
             Type::INT96 => self.texts::<Int96Type>(rows, |value| Ok(value.to_nanos().to_string())),
             Type::BYTE_ARRAY => self.texts::<ByteArrayType>(rows, |value| {
+                // Only a mark makes bytes text, though some writers leave it out.
+                let is_key = self.schema.converted_type() == ConvertedType::NONE
+                    && value.len() <= MAX_KEY_BYTES
+                    && !str::from_utf8(value.data())
+                        .is_ok_and(|text| !text.contains(char::is_control));
+                if is_key {
+                    return hexadecimal(value.data());
+                }
                 let problem = || {
                     format!("column {} of {} is not UTF-8 text", self.schema.path(), self.file.name)
                 };

@@ -4,9 +4,10 @@ use super::node::{Node, split};
 use crate::error::{Result, refuse};
 use crate::io::input::binary::{Class, Entry, Field, Kind};
 use crate::io::input::grid::{Attribute, Coordinate, Grid, Positions};
+use std::ops::Range;
 
 /// What a dimension runs along.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Sense {
     /// The ground, beyond doubt.
     Ground,
@@ -82,13 +83,16 @@ fn declared(coordinate: &Node) -> Option<Sense> {
         || name.starts_with("projection_")
     {
         Some(Sense::Ground)
+    } else if coordinate.has("compress") || coordinate.text("cf_role") == "timeseries_id" {
+        // These are the points that were gathered from a grid, and stations.
+        Some(Sense::Places)
     } else if axis == "z"
         || coordinate.has("positive")
         || PRESSURES.split(' ').any(|own| own == units.trim_end_matches('s'))
     {
         Some(Sense::Height)
     } else {
-        (axis == "t" || units.contains(" since ")).then_some(Sense::Time)
+        (axis == "t" || name == "time" || units.contains(" since ")).then_some(Sense::Time)
     }
 }
 
@@ -96,16 +100,19 @@ fn sense(root: &Node, array: &Node, dimension: &str) -> Sense {
     let lower = dimension.to_lowercase();
     let by_name = NAMES.iter().find(|(_, names)| names.split(' ').any(|name| name == lower));
     let by_own = variable(root, array, dimension).and_then(|own| declared(&own));
-    // Latitude and longitude may be variables of their own, over a curved grid or a list of places.
-    let by_others = || {
-        let grounds = auxiliary(root, array)
-            .into_iter()
-            .filter(|other| declared(other) == Some(Sense::Ground));
-        let over = grounds
-            .filter_map(|other| other.dimensions())
-            .find(|over| over.iter().any(|name| name == dimension));
-        over.map(|over| if over.len() == 1 { Sense::Places } else { Sense::Ground })
+    // Latitude and longitude may be variables of their own, over a curved grid or a list of
+    // places. Those win over a time or height, which places may have too.
+    let by_other = |other: &Node| {
+        let over = other.dimensions().filter(|over| over.iter().any(|name| name == dimension))?;
+        match (declared(other)?, over.len()) {
+            (Sense::Ground, 1) => Some(Sense::Places),
+            (sense @ Sense::Ground, _) | (sense @ Sense::Places, 1) => Some(sense),
+            // The lines of a picture may each have a time.
+            (sense, 1) if by_name.is_none() => Some(sense),
+            _ => None,
+        }
     };
+    let by_others = || auxiliary(root, array).iter().filter_map(by_other).min();
     let by_name = by_name.map(|pair| pair.0);
     by_own
         .or(by_name.filter(|&sense| sense != Sense::Plane))
@@ -178,10 +185,13 @@ pub fn labels(root: &Node, array: &Node, dimension: &str, count: usize) -> Optio
     Some(entry.column()?.read(0..count).ok()?.into_text())
 }
 
-/// The attributes that still hold for a copy of the unpacked values.
+/// The attributes that still hold for a copy of the unpacked values, in a file that lacks the
+/// variables and dimensions which they might name.
 fn lasting_attributes(variable: &Node) -> Vec<(String, Attribute)> {
     const STORAGE: &str = "CLASS NAME REFERENCE_LIST DIMENSION_LIST DIMENSION_LABELS scale_factor \
-        add_offset missing_value valid_range valid_min valid_max bounds climatology coordinates";
+        add_offset missing_value valid_range valid_min valid_max bounds climatology coordinates \
+        formula_terms computed_standard_name ancillary_variables cell_measures grid_mapping \
+        compress geometry nodes";
     let lasts =
         |name: &String| !name.starts_with('_') && !STORAGE.split(' ').any(|word| word == name);
     let names = variable.attribute_names().into_iter().filter(lasts);
@@ -200,11 +210,15 @@ fn coordinate(variable: &Node, dimensions: &[String], shape: &[usize]) -> Option
     }
     let read: Box<dyn Fn(_) -> _> = match variable.entry().ok()? {
         Entry::Field(field @ Field { kind: Kind::Number(number), .. }) => Box::new(move |range| {
-            if number.class != Class::Float && field.array.packing.scaling.is_none() {
+            let mut values = field.numbers(number, Range::clone(&range))?;
+            field.array.packing.unpack(&mut values, f64::NAN);
+            // Integers stay exact, unless a fill value needs a NaN.
+            if number.class != Class::Float
+                && field.array.packing.scaling.is_none()
+                && !values.iter().any(|value| value.is_nan())
+            {
                 return field.numbers(number, range).map(Positions::Integers);
             }
-            let mut values = field.numbers(number, range)?;
-            field.array.packing.unpack(&mut values, f64::NAN);
             Ok(Positions::Floats(values))
         }),
         other => {
@@ -214,6 +228,15 @@ fn coordinate(variable: &Node, dimensions: &[String], shape: &[usize]) -> Option
     };
     let name = split(&variable.place().path).1.into();
     Some(Coordinate { name, axes, attributes: lasting_attributes(variable), read })
+}
+
+/// The variable that describes the projection. The long form, "a: lat lon b: x y", names several,
+/// of which the one that counts is that of the grid's own `dimensions`.
+fn mapping_name<'a>(mappings: &'a str, dimensions: &[String]) -> Option<&'a str> {
+    let words = Vec::from_iter(mappings.split_whitespace());
+    let own = words.iter().position(|word| dimensions.iter().any(|name| name == word));
+    let heading = words[..own.unwrap_or(0)].iter().rfind(|word| word.ends_with(':'));
+    heading.or(words.first())?.split(':').next()
 }
 
 /// The grid of rows that have these `dimensions` of `array`, and this `shape`.
@@ -227,10 +250,8 @@ pub fn grid(root: &Node, array: &Node, dimensions: Vec<String>, shape: &[usize])
             coordinates.push(found);
         }
     }
-    // The long form, "crs: x y other: lat lon", starts with a name too.
     let mappings = array.text("grid_mapping");
-    let name = mappings.split([':', ' ']).find(|name| !name.is_empty());
-    let projection = name.and_then(|name| {
+    let projection = mapping_name(&mappings, &dimensions).and_then(|name| {
         Some((split(name).1.to_owned(), lasting_attributes(&variable(root, array, name)?)))
     });
     let mut features = array.dimensions().unwrap_or_default();

@@ -48,21 +48,24 @@ pub fn packing(
         _ => Some(None),
     };
     let unpacked = type_of("scale_factor").or_else(|| type_of("add_offset"));
-    let mut bounds = ["valid_range", "valid_min", "valid_max"].into_iter().filter_map(type_of);
+    let bounds = || ["valid_range", "valid_min", "valid_max"].into_iter().filter_map(type_of);
     let is_unpacked =
-        matches!(unpacked, Some(Some(_))) && bounds.all(|bound| Some(bound) == unpacked);
+        matches!(unpacked, Some(Some(_))) && bounds().all(|bound| Some(bound) == unpacked);
     let stored = number.class;
-    // Before `_Unsigned`, a range that only unsigned bytes can fill said the same.
-    let has_unsigned_range = number.size == 1
-        && !is_unpacked
-        && valid.is_some_and(|[least, most]| least >= 0.0 && (128.0..256.0).contains(&most));
+    let span = 256_f64.powi(number.size as i32);
+    // A range that only unsigned bytes or shorts can fill says what `_Unsigned` does. In the
+    // variable's own type, its top has wrapped round.
+    let is_high =
+        |most: f64| (span / 2.0..span).contains(&most) || (-span / 2.0..0.0).contains(&most);
+    let has_unsigned_range = (number.size == 1 && !is_unpacked
+        || number.size == 2 && bounds().all(|float_size| float_size.is_none()))
+        && valid.is_some_and(|[least, most]| least >= 0.0 && is_high(most));
     number.class = match (stored, &*array.text("_Unsigned").to_lowercase()) {
         (Class::Signed, "true") => Class::Unsigned,
         (Class::Signed, "") if has_unsigned_range => Class::Unsigned,
         (Class::Unsigned, "false") => Class::Signed,
         _ => stored,
     };
-    let span = 256_f64.powi(number.size as i32);
     let as_stored = |value: f64| match (stored, number.class, number.size) {
         (Class::Float, _, 2) => half::f16::from_f64(value).into(),
         (Class::Float, _, 4) => f64::from(value as f32),

@@ -7,10 +7,11 @@ use crate::io::input::binary::{
     read_by_chunks,
 };
 use crate::io::input::decoders::guarded;
-use crate::io::input::grid::Attribute;
-use crate::io::input::limits::MAX_DECODED_BYTES;
+use crate::io::input::grid::{Attribute, unnamed};
+use crate::io::input::limits::{MAX_DECODED_BYTES, MAX_ROW_BYTES};
 use crate::io::input::tree::{self, Holds, Node, Object, Place};
 use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use serde_json::{Map, Value};
 use std::io;
 use std::ops::Range;
@@ -18,8 +19,8 @@ use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 use zarrs::array::{
-    ArrayBytes, ArrayShardedExt, ArrayShardedReadableExt, ArrayShardedReadableExtCache,
-    ArraySubset, CodecOptions,
+    ArrayBytes, ArrayMetadata, ArrayShardedExt, ArrayShardedReadableExt,
+    ArrayShardedReadableExtCache, ArraySubset, CodecOptions,
 };
 
 /// How many chunks are looked for, to tell whether parts were never written.
@@ -84,6 +85,16 @@ impl Item {
         Ok(Some(Node(Rc::new(Self { store: store.clone(), place, attributes, array }))))
     }
 
+    /// The length of each value, if they are Zarr 2's byte strings.
+    fn text_bytes(&self) -> Option<usize> {
+        let len = self.array.as_ref()?["dtype"].as_str()?.strip_prefix("|S")?.parse().ok();
+        len.filter(|len| (1..=MAX_ROW_BYTES).contains(len))
+    }
+
+    fn kind(&self, array: &zarrs::array::Array<Store>) -> Option<Kind> {
+        self.text_bytes().map(Kind::Utf8).or_else(|| kind_of(array))
+    }
+
     fn decoder(&self) -> Result<zarrs::array::Array<Store>> {
         let unsupported = || {
             format!(
@@ -91,8 +102,23 @@ impl Item {
                 self.place
             )
         };
-        let metadata =
-            serde_json::from_value(self.array.clone().unwrap_or_default()).or_input(unsupported)?;
+        let mut json = self.array.clone().unwrap_or_default();
+        if let Some(len) = self.text_bytes() {
+            // The library lacks this type, and has one for raw bytes.
+            let fill = json["fill_value"].as_str().and_then(|text| STANDARD.decode(text).ok());
+            let mut fill = fill.unwrap_or_default();
+            fill.resize(len, 0);
+            json["fill_value"] = STANDARD.encode(fill).into();
+            json["dtype"] = format!("|V{len}").into();
+        }
+        let metadata = serde_json::from_value(json).or_input(unsupported)?;
+        // An unknown field may change what the chunks mean, unless it says otherwise.
+        if let ArrayMetadata::V3(own) = &metadata
+            && let Some((name, _)) =
+                own.additional_fields.iter().find(|pair| pair.1.must_understand())
+        {
+            refuse!("{} needs the Zarr extension {name:?}; save it without that", self.place);
+        }
         let path = if self.place.path.is_empty() { "/" } else { &self.place.path };
         zarrs::array::Array::new_with_metadata(self.store.clone(), path, metadata)
             .or_input(unsupported)
@@ -181,8 +207,7 @@ impl Object for Item {
         let value = self.attributes.get(name).filter(|value| !value.is_null())?;
         // In Zarr 3, xarray writes a float's fill value as the bytes of a double.
         let packed = value.as_str().filter(|_| name == "_FillValue");
-        let packed =
-            packed.and_then(|text| base64::engine::general_purpose::STANDARD.decode(text).ok());
+        let packed = packed.and_then(|text| STANDARD.decode(text).ok());
         if let Some(Ok(bytes)) = packed.map(<[u8; 8]>::try_from) {
             return Some(Attribute::Numbers(vec![f64::from_le_bytes(bytes)], Some(8)));
         }
@@ -220,13 +245,15 @@ impl Object for Item {
             .attributes
             .get("_ARRAY_DIMENSIONS")
             .or(self.array.as_ref()?.get("dimension_names"))?;
-        serde_json::from_value(names.clone()).ok().filter(|names: &Vec<String>| {
-            Some(names.len()) == self.shape().map(|shape| shape.len())
-        })
+        // Any of them may be null.
+        let names: Vec<Option<String>> = serde_json::from_value(names.clone()).ok()?;
+        let are_usable = names.len() == self.shape()?.len() && names.iter().any(Option::is_some);
+        let name = |(axis, name): (usize, Option<String>)| name.unwrap_or_else(|| unnamed(axis));
+        are_usable.then(|| names.into_iter().enumerate().map(name).collect())
     }
 
     fn holds(&self) -> Holds {
-        match self.decoder().map(|array| kind_of(&array)) {
+        match self.decoder().map(|array| self.kind(&array)) {
             Ok(Some(Kind::Number(_))) => Holds::Numbers,
             Ok(Some(_)) => Holds::Other,
             _ if self.shape().is_some_and(|shape| shape.len() > 1) => Holds::Table,
@@ -240,7 +267,7 @@ impl Object for Item {
         if shape.is_empty() {
             refuse!("{name} holds a single value, and no rows");
         }
-        let kind = kind_of(&array);
+        let kind = self.kind(&array);
         let geometry = Geometry::new(shape, false, kind.map_or(1, Kind::size));
         geometry.check(&name)?;
         let in_parts = !self.store.is_deflated(&prefix(&self.place));
