@@ -7,6 +7,7 @@ import shutil
 import tracemalloc
 
 import anndata
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,9 +15,11 @@ import scipy.sparse
 from harness import ROOT, Result, blobs, cluster, predict, refusal, save, succeed
 from scipy.cluster.hierarchy import fcluster, is_valid_linkage
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import check_estimator
 from srec_mpi import SREC, _estimator, annotate, load
 
@@ -47,6 +50,35 @@ def test_scikit_learns_checks_pass():
     # It is skipped unless SciPy was started in its array API mode.
     others.pop("check_array_api_input", None)
     assert len(checks) > 40 and others == {}
+
+
+def test_n_jobs_follows_scikit_learns_glossary():
+    def threads(**parameters):
+        return SREC(**parameters)._request()[1]
+
+    assert (threads(), threads(n_jobs=None), threads(n_jobs=3)) == (None, 1, 3)
+    with joblib.parallel_config(n_jobs=5):
+        assert (threads(n_jobs=None), threads(n_jobs=3)) == (5, 3)
+
+
+def test_too_few_iterations_give_a_convergence_warning():
+    model = SREC(method="ap", settings={"cluster.max_iterations": 30}, n_jobs=1)
+    with pytest.warns(ConvergenceWarning):
+        model.fit(X[::5])
+
+
+def test_the_tags_follow_the_settings():
+    assert get_tags(SREC(settings={"input.missing": "skip"})).input_tags.allow_nan
+
+
+def test_a_list_of_k_gives_the_programs_levels(tmp_path):
+    model = quick([3, 7]).fit(X)
+    result = cluster(save(tmp_path / "x.h5", X), k=[3, 7], members=4)
+    assert model.n_clusters_ == 3 and np.array_equal(model.labels_, result.labels)
+    assert list(model.other_levels_) == [7]
+    assert np.array_equal(model.other_levels_[7], result["levels/7/labels"])
+    assert np.array_equal(model.assign(X).other_levels[7], model.other_levels_[7])
+    assert not hasattr(model.set_params(n_clusters=3).fit(X), "other_levels_")
 
 
 def test_it_works_in_a_pipeline():

@@ -62,6 +62,13 @@ fn answers(py: Python, found: Clustering) -> PyResult<Answers> {
     put(&answers, "fringe", flags(found.region))?;
     put(&answers, "far", flags(found.far))?;
     put(&answers, "outlier_scores", found.outlier_score)?;
+    if !found.other_levels.is_empty() {
+        let levels = PyDict::new(py);
+        for level in found.other_levels {
+            levels.set_item(level.k, level.labels.into_pyarray(py))?;
+        }
+        answers.set_item("other_levels", levels)?;
+    }
     Ok(answers)
 }
 

@@ -10,7 +10,7 @@ from ._table import Table
 
 __version__: str
 
-_Answers = dict[str, NDArray[Any]]
+_Answers = dict[str, Any]
 _Show = Callable[[str, int, int], None] | None
 
 class Model:

@@ -3,7 +3,7 @@
 import inspect
 import json
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,6 +12,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Bunch, Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -42,8 +43,9 @@ class SREC(ClusterMixin, BaseEstimator):
 
     Parameters
     ----------
-    n_clusters : int or "auto"
-        The number of clusters, `cluster.k` in the program's config and messages.
+    n_clusters : int, list of int or "auto"
+        The number of clusters, `cluster.k` in the program's config and messages. Of a list, the
+        first gives `labels_`, and the rest `other_levels_`.
     method : {"srec", "src", "fcapbk", "ap", "three-way", "kmeans"}
         The default is an ensemble of spectral clusterings.
     fit_rows : int or "all", optional
@@ -64,8 +66,9 @@ class SREC(ClusterMixin, BaseEstimator):
         Any other config keys, as in `{"cluster.members": 10}`. They win over the parameters.
     random_state : int, RandomState or None
         The program's `seed`. None draws one from NumPy's global generator.
-    n_jobs : int, optional
-        The most threads to run on. None and -1 mean every usable core, and -2 all but one.
+    n_jobs : int or None
+        The most threads to run on. -1 means every usable core, and -2 all but one. None means 1,
+        or what `joblib.parallel_config` has set.
     verbose : bool
         Whether to print progress on `sys.stderr`.
 
@@ -81,6 +84,8 @@ class SREC(ClusterMixin, BaseEstimator):
         Whether a row lies far from all that was fitted.
     outlier_scores_ : ndarray of float32
         On request: higher for a row less like its neighbourhood.
+    other_levels_ : dict of int to ndarray of int32
+        With a list in `n_clusters`: the labels for each number after the first.
     n_clusters_ : int
         The number of clusters.
     cluster_classes_ : ndarray of str or None
@@ -108,10 +113,11 @@ class SREC(ClusterMixin, BaseEstimator):
     fringe_: NDArray[np.bool_]
     far_: NDArray[np.bool_]
     outlier_scores_: NDArray[np.float32]
+    other_levels_: dict[int, NDArray[np.int32]]
 
     def __init__(
         self,
-        n_clusters: int | Literal["auto"] = "auto",
+        n_clusters: int | Sequence[int] | Literal["auto"] = "auto",
         *,
         method: str = "srec",
         fit_rows: int | Literal["all"] | None = None,
@@ -123,7 +129,7 @@ class SREC(ClusterMixin, BaseEstimator):
         outlier_scores: bool = False,
         settings: Mapping[str, Any] | None = None,
         random_state: int | np.random.RandomState | None = 0,
-        n_jobs: int | None = None,
+        n_jobs: int | None = -1,
         verbose: bool = False,
     ) -> None:
         self.n_clusters = n_clusters
@@ -208,10 +214,11 @@ class SREC(ClusterMixin, BaseEstimator):
     def _printer(self) -> Printer | None:
         return Printer() if self.verbose else None
 
-    def _adopt(self, model: Model, found: Mapping[str, NDArray[Any]]) -> Self:
+    def _adopt(self, model: Model, found: Mapping[str, Any]) -> Self:
         """Replaces all that an earlier fit left."""
         for message in model.warnings if found else []:
-            warnings.warn(message, stacklevel=_callers_level())
+            kind = ConvergenceWarning if "did not converge" in message else UserWarning
+            warnings.warn(message, kind, stacklevel=_callers_level())
         for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
             delattr(self, name)
         self._model = model
@@ -232,7 +239,8 @@ class SREC(ClusterMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
-        tags.input_tags.allow_nan = self.missing != "error"
+        missing = (self.settings or {}).get(KEYS["missing"], self.missing)
+        tags.input_tags.allow_nan = missing not in ("error", None)
         return tags
 
     # A pickle holds the result format, which every later version reads.
