@@ -7,7 +7,7 @@ use super::pack::Pack;
 use crate::matrix::RowSlices;
 use bytemuck::cast_slice;
 use ndarray::{Array2, ArrayRef2};
-use pulp::{Simd, WithSimd};
+use pulp::{Arch, Simd, WithSimd};
 use std::slice::from_ref;
 
 /// Anchors per tile. Twelve sums and their operands fill AVX2's sixteen registers.
@@ -26,16 +26,21 @@ impl Neighbors {
     pub(super) fn blank(rows: usize, count: usize) -> Self {
         Self { index: Array2::zeros((rows, count)), squared: Array2::zeros((rows, count)) }
     }
-}
 
-/// Each row's `count` nearest among all the anchors.
-pub fn scan_all(rows: &ArrayRef2<f32>, anchors: &ArrayRef2<f32>, count: usize) -> Neighbors {
-    let mut found = Neighbors::blank(rows.nrows(), count.min(anchors.nrows()));
-    let [group, shortlist] = &[rows, anchors].map(|all| Vec::from_iter(0..all.nrows() as u32));
-    if !group.is_empty() {
-        pulp::Arch::new().dispatch(Scan { rows, group, anchors, shortlist, found: &mut found });
+    /// Copies the lanes of `best`, which has an entry for each place, to these rows.
+    #[inline(always)]
+    pub(super) fn put<S: Simd>(&mut self, rows: &[u32], best: &[(S::f32s, S::u32s)]) {
+        let all_index = self.index.as_slice_mut().expect("row-major");
+        let all_squared = self.squared.as_slice_mut().expect("row-major");
+        for (lane, &row) in rows.iter().enumerate() {
+            let first = row as usize * best.len();
+            let places = all_squared[first..].iter_mut().zip(&mut all_index[first..]);
+            for ((squared, index), best) in places.zip(best) {
+                *squared = cast_slice(from_ref(&best.0))[lane];
+                *index = cast_slice(from_ref(&best.1))[lane];
+            }
+        }
     }
-    found
 }
 
 /// Finds the nearest of `shortlist` for the rows in `group`.
@@ -67,41 +72,40 @@ impl Scan<'_> {
     fn scan<S: Simd, const N: usize>(&mut self, simd: S, group: &[u32]) {
         let (count, lanes) = (self.found.index.ncols(), S::F32_LANES);
         let anchors = self.anchors.flat();
-        let found_index = self.found.index.as_slice_mut().expect("row-major");
-        let found_squared = self.found.squared.as_slice_mut().expect("row-major");
         let empty = (simd.splat_f32s(f32::INFINITY), simd.splat_u32s(0));
         let (mut best, mut pack) = (vec![empty; N * count], Pack::<S, N>::new(simd, self.rows));
-        for rows in group.chunks(N * lanes) {
+        for (rows, block) in group.chunks(N * lanes).zip(1..) {
+            pack.expect(group, block * N * lanes);
             let pack = pack.fill(simd, rows);
             best.fill(empty);
             for tile in self.shortlist.chunks(TILE) {
                 let mut ids = [tile[0]; TILE];
                 tile.iter().zip(&mut ids).for_each(|(&id, slot)| *slot = id);
-                let sums = distances(simd, pack, anchors, ids);
+                let sums = tile_sums(simd, pack, anchors, ids);
                 for vector in 0..N {
                     let best = &mut best[vector * count..][..count];
                     keep_nearest(simd, best, sums[vector], ids, tile.len());
                 }
             }
             for (rows, best) in rows.chunks(lanes).zip(best.chunks_exact(count)) {
-                for (place, (squared, index)) in best.iter().enumerate() {
-                    let lanes =
-                        cast_slice(from_ref(squared)).iter().zip(cast_slice(from_ref(index)));
-                    for (&row, (&squared, &index)) in rows.iter().zip(lanes) {
-                        found_squared[row as usize * count + place] = squared;
-                        found_index[row as usize * count + place] = index;
-                    }
-                }
+                self.found.put::<S>(rows, best);
             }
         }
     }
 }
 
+/// All squared distances, as anchors × rows.
+pub fn distances(rows: &ArrayRef2<f32>, anchors: &ArrayRef2<f32>) -> Array2<f32> {
+    let mut table = Array2::zeros((anchors.nrows(), rows.nrows()));
+    Arch::new().dispatch(Table { rows, anchors, table: &mut table });
+    table
+}
+
 /// Fills `table` (anchors × rows) with every squared distance.
-pub struct Table<'a> {
-    pub rows: &'a ArrayRef2<f32>,
-    pub anchors: &'a ArrayRef2<f32>,
-    pub table: &'a mut ArrayRef2<f32>,
+struct Table<'a> {
+    rows: &'a ArrayRef2<f32>,
+    anchors: &'a ArrayRef2<f32>,
+    table: &'a mut ArrayRef2<f32>,
 }
 
 impl WithSimd for Table<'_> {
@@ -116,7 +120,7 @@ impl WithSimd for Table<'_> {
             let pack = pack.fill(simd, rows);
             for first in (0..count).step_by(TILE) {
                 let ids = std::array::from_fn(|slot| (first + slot).min(count - 1) as u32);
-                let sums = distances(simd, pack, anchors, ids);
+                let sums = tile_sums(simd, pack, anchors, ids);
                 for (slot, anchor) in (first..count).take(TILE).enumerate() {
                     table[anchor * length + rows[0] as usize..][..rows.len()].copy_from_slice(
                         &cast_slice(&[sums[0][slot], sums[1][slot]])[..rows.len()],
@@ -129,7 +133,7 @@ impl WithSimd for Table<'_> {
 
 /// Squared distances from the packed rows to the anchors `ids`.
 #[inline(always)]
-fn distances<S: Simd, const N: usize>(
+fn tile_sums<S: Simd, const N: usize>(
     simd: S,
     pack: &[[S::f32s; N]],
     anchors: &[f32],
@@ -152,7 +156,7 @@ fn distances<S: Simd, const N: usize>(
     sums
 }
 
-/// Inserts a tile's first `used` anchors into each lane's sorted list. Ties keep their order.
+/// Inserts a tile's first `used` anchors, unless no lane would keep any.
 #[inline(always)]
 fn keep_nearest<S: Simd>(
     simd: S,
@@ -176,11 +180,22 @@ fn keep_nearest<S: Simd>(
     for slot in 0..TILE {
         carried[slot] = (squared[slot], simd.splat_u32s(ids[slot]));
     }
+    insert(simd, best, carried);
+}
+
+/// Inserts (squared distance, anchor) pairs into each lane's sorted list. Ties keep their order.
+#[inline(always)]
+pub(super) fn insert<S: Simd, const N: usize>(
+    simd: S,
+    best: &mut [(S::f32s, S::u32s)],
+    new: [(S::f32s, S::u32s); N],
+) {
+    let mut carried = new;
     for place in best {
         let mut held = *place;
-        for (carried, &new) in carried.iter_mut().zip(&squared) {
+        for (carried, new) in carried.iter_mut().zip(&new) {
             // Comparing the new distance, not the carried one, shifts all later places down.
-            let swap = simd.less_than_f32s(new, held.0);
+            let swap = simd.less_than_f32s(new.0, held.0);
             (held, *carried) = (
                 (
                     simd.select_f32s(swap, carried.0, held.0),

@@ -1,10 +1,11 @@
 //! Many columns: inverted lists. An anchor is filed under its several nearest centres and a row
 //! reads one list, which recalls as much as the reverse and keeps each scan one dense tile.
 
-use super::kernel::scan_all;
+use super::kernel::distances;
 use super::keys::group_by_key;
+use super::scan::scan_all;
 use crate::comm::Comm;
-use crate::matrix::{RowSlices, matrix};
+use crate::matrix::{RowSlices, arg_max, matrix};
 use ndarray::{Array2, ArrayRef2};
 use std::ops::Range;
 
@@ -16,6 +17,18 @@ pub const FEW_ANCHORS: usize = 3 * SHORTEST;
 pub const COPIES: usize = 10;
 /// The same for a k-means step, where a row's second nearest will do. Fewer lower the quality.
 pub const ROUGH_COPIES: usize = 5;
+
+/// The centres in a tour that always goes on to the nearest. Lists that follow each other then
+/// share most of their anchors, which stay in cache.
+pub fn toured(centres: &ArrayRef2<f32>) -> Array2<f32> {
+    let (mut tour, table) = (Vec::from_iter(0..centres.nrows()), distances(centres, centres));
+    for next in 1..tour.len() {
+        let from_last = table.at(tour[next - 1]);
+        let nearest = arg_max(tour[next..].iter().map(|&centre| -from_last[centre]));
+        tour.swap(next, next + nearest);
+    }
+    centres.pick(tour)
+}
 
 pub fn group(rows: &ArrayRef2<f32>, centres: &ArrayRef2<f32>) -> (Vec<u32>, Vec<Range<usize>>) {
     let nearest = scan_all(rows, centres, 1);

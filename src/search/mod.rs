@@ -1,13 +1,18 @@
 //! Nearest anchors. Rows are put in groups, each group gets a shortlist of anchors, and one
 //! kernel scans it. A row's answer never depends on which other rows are searched with it.
 
+mod among;
 mod kernel;
 mod keys;
 mod leaves;
 mod lists;
 mod pack;
+mod scan;
+#[cfg(target_arch = "x86_64")]
+mod sieve;
 
-pub use kernel::Neighbors;
+pub use among::{MOST_AMONG, nearest_among};
+pub use kernel::{Neighbors, distances};
 pub use keys::group_by_key;
 pub use leaves::{Bounds, MAX_TREE_COLUMNS};
 
@@ -32,6 +37,11 @@ impl Search {
     /// The quickest exact search for rows of this width.
     pub fn exact(columns: usize) -> Self {
         if columns <= MAX_TREE_COLUMNS { Self::Leaves } else { Self::Exhaustive }
+    }
+
+    /// Inverted lists around these centres, in an order of its own.
+    pub fn around(centres: &ArrayRef2<f32>) -> Self {
+        Self::Lists(lists::toured(centres).into())
     }
 
     /// Groups rows, once for any number of anchor sets.
@@ -187,18 +197,14 @@ impl Queries<'_> {
             };
             let (rows, group) = (self.rows, &order[range.clone()]);
             if !shortlist.is_empty() {
-                arch.dispatch(kernel::Scan { rows, group, anchors, shortlist, found: &mut found });
+                scan::run(
+                    arch,
+                    kernel::Scan { rows, group, anchors, shortlist, found: &mut found },
+                );
             }
         }
         found
     }
-}
-
-/// All squared distances, as anchors × rows.
-pub fn distances(rows: &ArrayRef2<f32>, anchors: &ArrayRef2<f32>) -> Array2<f32> {
-    let mut table = Array2::zeros((anchors.nrows(), rows.nrows()));
-    pulp::Arch::new().dispatch(kernel::Table { rows, anchors, table: &mut table });
-    table
 }
 
 #[cfg(test)]

@@ -21,6 +21,20 @@ impl<'a, S: Simd, const N: usize> Pack<'a, S, N> {
         Self { values: rows.flat(), columns: vec![[simd.splat_f32s(0.0); N]; rows.ncols()] }
     }
 
+    /// Asks for the rows that follow the `done` first `numbers`, which lie all over memory.
+    #[inline(always)]
+    pub fn expect(&self, numbers: &[u32], done: usize) {
+        #[cfg(target_arch = "x86_64")]
+        for &number in numbers.iter().skip(done).take(N * S::F32_LANES) {
+            use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+            let row = &self.values[number as usize * self.columns.len()..][..self.columns.len()];
+            for value in row.iter().step_by(16).take(4).chain(row.last()) {
+                // SAFETY: every x86-64 CPU has the instruction, which reads nothing.
+                unsafe { _mm_prefetch::<_MM_HINT_T1>(std::ptr::from_ref(value).cast()) };
+            }
+        }
+    }
+
     /// Packs the rows with these numbers. Spare lanes hold other rows.
     #[inline(always)]
     pub fn fill(&mut self, simd: S, numbers: &[u32]) -> &[[S::f32s; N]] {

@@ -68,3 +68,46 @@ fn lists_recall_most_neighbours_whatever_the_tile() {
     assert!(hits > 9500, "recalled {hits} of 10000");
     assert_eq!(search.nearest(&rows.part(77..90), &anchors, 5).index, found.index.part(77..90));
 }
+
+#[test]
+fn the_sieve_gives_the_plain_scans_bits_on_awkward_rows() {
+    let plain = architectures().pop().unwrap();
+    for (seed, (width, count)) in
+        [(5, 1), (17, 3), (48, 6), (48, 16), (131, 2)].into_iter().enumerate()
+    {
+        let draw = |rows, seed| normal_rows(rows, width, seed);
+        let [rows, anchors] =
+            [(333, 1), (901, 2)].map(|(rows, at)| draw(rows, 2 * seed as u64 + at));
+        let changes: [fn(f32) -> f32; 5] =
+            [|at| at, f32::round, |at| at.powi(9), |at| 3e4 + at, |at| 1e-14 * at];
+        for change in changes {
+            let (rows, anchors) = (rows.mapv(change), anchors.mapv(change));
+            let index = Search::Exhaustive.index(&Comm::solo(), &anchors, count);
+            let [found, expected] = [pulp::Arch::new(), plain]
+                .map(|arch| Search::Exhaustive.queries(&rows).search_with(arch, &index));
+            assert_eq!((found.index, found.squared), (expected.index, expected.squared));
+        }
+    }
+}
+
+#[test]
+fn nearest_among_matches_brute_force_on_the_neighbours_anchors() {
+    for width in [4, 16, 23, 48] {
+        let (rows, anchors) = (normal_rows(200, width, 1), normal_rows(30, width, 2));
+        // The neighbours from 90 on have no anchor.
+        let owners = Vec::from_iter((0..120).map(|neighbor| (neighbor / 3).min(30)));
+        let near =
+            Array2::from_shape_fn((200, 8), |(row, at)| ((row + at * (row % 7)) % 120) as u32);
+        let found = nearest_among(&rows, &near, &owners, &anchors, 4);
+        for (row, near) in near.each().enumerate() {
+            let own = Vec::from_iter(near.iter().map(|&neighbor| owners[neighbor as usize]));
+            let mut exact = brute_force(rows.at(row), &anchors);
+            exact.retain(|pair| own.contains(&pair.1) || own == [30; 8]);
+            for place in 0..4 {
+                let (squared, anchor) = exact[place.min(exact.len() - 1)];
+                assert_eq!(found.index[[row, place]], anchor);
+                assert!((f64::from(found.squared[[row, place]]) / squared - 1.0).abs() < 1e-5);
+            }
+        }
+    }
+}
