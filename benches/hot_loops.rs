@@ -17,6 +17,8 @@ mod process;
 mod rng;
 #[path = "../src/search/mod.rs"]
 mod search;
+#[path = "../src/shares.rs"]
+mod shares;
 
 use linalg::{Padded, Sparse};
 use rand::RngExt;

@@ -50,6 +50,7 @@ mod report;
 mod rng;
 mod sampling;
 mod search;
+mod shares;
 mod summary;
 mod survey;
 mod timing;

@@ -4,12 +4,13 @@
 #[cfg(test)]
 mod properties;
 
-use crate::comm::{Comm, Spread, owner};
+use crate::comm::{Comm, Spread};
 use crate::error::Result;
 use crate::io::input::{Held, Side, Tile};
 use crate::io::source::Source;
 use crate::matrix::{RowSlices, matrix, median};
 use crate::rng::{Permutation, Seed, mix};
+use crate::shares::{owner, share};
 use bytemuck::{Pod, zeroed_vec};
 use ndarray::Array2;
 use std::cell::OnceCell;
@@ -288,6 +289,6 @@ impl FitRows {
 
     /// RSP block `index` of `blocks`, among the distinct rows. Indices wrap around.
     pub fn block(&self, index: usize, blocks: usize) -> std::ops::Range<usize> {
-        crate::comm::share(self.distinct, index % blocks, blocks)
+        share(self.distinct, index % blocks, blocks)
     }
 }

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from harness import Threads, blobs, cluster, save
+from sklearn.metrics import adjusted_rand_score
 
 
 def assert_same_results(results):
@@ -18,6 +19,14 @@ def test_a_file_larger_than_the_fit(tmp_path, columns):
     path = save(tmp_path / "data.h5", x.astype("f4"))
     counts = (1, 2, 3, 7, 48, Threads(48)) if columns == 2 else (1, 2, 7, Threads(2), Threads(7))
     assert_same_results([cluster(path, ranks, k=5, fit_rows=9000, members=6) for ranks in counts])
+
+
+def test_more_fit_rows_than_the_members_pool(tmp_path):
+    x, y = blobs([18_000] * 3, 10, spacing=8)
+    path = save(tmp_path / "data.h5", x.astype("f4"))
+    results = [cluster(path, ranks, k=3, members=2) for ranks in (1, Threads(5))]
+    assert_same_results(results)
+    assert adjusted_rand_score(y, results[0].labels) > 0.99
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,8 @@ import h5py
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from harness import Threads, cluster, refusal, save
+from harness import Threads, cluster, predict, refusal, save
+from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.metrics import adjusted_rand_score
 
 
@@ -58,6 +59,20 @@ def test_a_very_wide_file_needs_little_memory(tmp_path):
     result = cluster(save_sparse(tmp_path / "x.h5ad", x), 2, k=3, preprocess__transform="none")
     assert adjusted_rand_score(y, result.labels) > 0.99
     assert result.summary["peak_memory_bytes"] < 400e6
+
+
+def test_tf_idf_rows_with_few_telling_words_go_to_their_own_topics(tmp_path):
+    rng = np.random.default_rng(0)
+    y = np.arange(6000) % 6
+    # Words follow Zipf's law, and a third of a row's are its topic's own.
+    ranks = (50_000 ** rng.random((len(y), 50))).astype(int)
+    words = (ranks + (y[:, None] + 1) * 7000 * (rng.random(ranks.shape) < 1 / 3)) % 50_000
+    x = sp.csr_matrix((np.ones(words.size), words.ravel(), np.arange(len(y) + 1) * 50))
+    x.sum_duplicates()
+    path = save_sparse(tmp_path / "x.h5ad", TfidfTransformer(sublinear_tf=True).fit_transform(x))
+    result = cluster(path, k=6)
+    assert adjusted_rand_score(y, result.labels) > 0.97
+    np.testing.assert_array_equal(predict(result, path, 2).labels, result.labels)
 
 
 def test_a_bad_entry_is_named(tmp_path):

@@ -6,7 +6,6 @@ use crate::comm::{Comm, usable_cores};
 use crate::error::Result;
 use crate::fit::Estimate;
 use crate::io::source::Source;
-use crate::memory::on_affordable;
 use crate::model::{Model, label_rows, with_rare_groups};
 use crate::summary::FitSummary;
 use crate::timing::Clock;
@@ -52,7 +51,7 @@ pub fn learn(
         Ok((model, summary))
     };
     let learnt = run(threads.unwrap_or_else(usable_cores), watch, |comm, clock| {
-        on_affordable(comm, |ranks| estimate.bytes(ranks), |comm| work(comm, clock))
+        estimate.run(comm, |comm| work(comm, clock))
     })?;
     let (model, summary) = learnt.expect("the root takes part");
     Ok((model, summary, found.into_inner().expect("never poisoned").unwrap_or_default()))

@@ -1,11 +1,12 @@
 //! `generate`: labelled test sets of any size, in constant memory.
 
 use super::print::print;
-use crate::comm::{Comm, share};
+use crate::comm::Comm;
 use crate::error::{Result, refuse};
 use crate::io::counted;
 use crate::io::output::{Draft, RowWriter, Store};
 use crate::rng::Seed;
+use crate::shares::share;
 use ndarray::{Array1, Array2};
 use rand::RngExt;
 use rand_distr::StandardNormal;

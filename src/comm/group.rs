@@ -4,11 +4,11 @@ use super::clock;
 use super::exact::Exact;
 #[cfg(feature = "mpi")]
 use super::mpi::Mpi;
-use super::shares::share;
 use super::threads::{Seat, Stop};
 use super::transport::{Number, Ordered, Reduction, Transport};
 use crate::error::{Error, Result};
 use crate::linalg::Team;
+use crate::shares::share;
 use bytemuck::Pod;
 use serde::{Serialize, de::DeserializeOwned};
 use std::cell::Cell;
@@ -316,8 +316,19 @@ impl Comm {
         make: impl Fn(usize) -> T,
     ) -> Vec<T> {
         let own: Vec<T> = (self.rank..count).step_by(self.size).map(make).collect();
-        let mut own = own.into_iter();
-        (0..count).map(|job| self.on_rank(job % self.size, || own.next().expect("made"))).collect()
+        if self.link().is_none() {
+            return own;
+        }
+        let mut all =
+            &self.all_gather(&postcard::to_stdvec(&own).expect("messages are plain data"))[..];
+        let of_rank = |_| {
+            let (values, rest) =
+                postcard::take_from_bytes::<Vec<T>>(all).expect("ranks run one build");
+            all = rest;
+            values.into_iter()
+        };
+        let mut of_ranks = Vec::from_iter((0..self.size).map(of_rank));
+        (0..count).map(|job| of_ranks[job % self.size].next().expect("made")).collect()
     }
 
     /// Fails on every rank, with the lowest failing rank's error, if it failed on any.

@@ -9,7 +9,6 @@ mod launch;
 mod mpi;
 #[cfg(test)]
 mod properties;
-mod shares;
 mod spawn;
 mod spread;
 #[cfg(test)]
@@ -21,7 +20,6 @@ pub use clock::{now, start_model_clock};
 pub use exact::ExactSum;
 pub use group::{Comm, Traffic, nth_smallest};
 pub use launch::{launch, library, threads_for};
-pub use shares::{block_share, owner, share};
 pub use spawn::{MAX_THREADS, on_threads, usable_cores};
 pub use spread::Spread;
 pub use threads::Stop;

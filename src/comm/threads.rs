@@ -1,8 +1,8 @@
 //! Ranks as threads of one process. In a collective each shows its values, and the others copy
 //! what they need straight from them.
 
-use super::shares::share;
 use super::transport::{Number, Reduction, Transport};
+use crate::shares::share;
 use bytemuck::{Pod, bytes_of, cast_slice, from_bytes};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};

@@ -5,13 +5,14 @@ use crate::comm::Comm;
 use crate::data::Data;
 use crate::graph::{Bipartite, Cut, Embedding, Spectrum};
 use crate::kmeans::Effort;
+use crate::linalg::Precision;
 use crate::rng::Seed;
 use crate::survey::Survey;
 use ndarray::Array2;
 use std::borrow::Cow;
 
 /// The eigenvectors' allowed residual. A smaller one costs iterations.
-const TOLERANCE: f64 = 0.02;
+const PRECISION: Precision = Precision::Within(0.02);
 
 /// The graph that is cut. Its methods are collective.
 pub struct Consensus<'a> {
@@ -37,7 +38,7 @@ impl<'a> Consensus<'a> {
 
     /// Each local fit row's part, of about `parts`. A graph with more components gives those.
     pub fn cut(&self, data: &Data, parts: usize, restarts: usize, seed: Seed) -> Vec<u32> {
-        let spectrum = Spectrum::of(data.comm, &self.graph, parts, TOLERANCE, seed);
+        let spectrum = Spectrum::of(data.comm, &self.graph, parts, PRECISION, seed);
         // Eigenvalues near 1 belong to no structure.
         let useful = spectrum.values.iter().filter(|&&value| value < 0.999).count();
         let cut = self.settings(useful.max(spectrum.components), restarts);
@@ -48,7 +49,7 @@ impl<'a> Consensus<'a> {
 
     /// The local fit rows in the first `k` eigenvectors.
     pub fn embed(&self, comm: &Comm, k: usize, seed: Seed) -> Array2<f32> {
-        let spectrum = Spectrum::of(comm, &self.graph, k, TOLERANCE, seed);
+        let spectrum = Spectrum::of(comm, &self.graph, k, PRECISION, seed);
         self.settings(k, 1).embed(&self.graph, &spectrum, &self.graph_row)
     }
 

@@ -126,7 +126,9 @@ fn fitting_bytes(plan: &Plan, ranks: usize) -> f64 {
     let schedule = Schedule::new(ranks, &plan.members, rows, width);
     // Rows are held with their numbers and labels.
     let (in_world, row) = (rows as f64 / ranks as f64, (4 * width + 24) as f64);
-    let held = (row + 12.0 * plan.members.len() as f64) * in_world;
+    // With a pool, its points and all rows are held with their neighbours there.
+    let (pool, with_neighbors) = (plan.pool().unwrap_or(0) as f64, row + 64.0);
+    let held = (row + 12.0 * plan.members.len() as f64) * in_world + with_neighbors * pool;
     let working = |(member, ranks): (&Member, usize)| {
         let in_group = (rows / ranks) as f64;
         let dealt = if schedule.groups() > 1 { row * in_group } else { 0.0 };
@@ -142,6 +144,8 @@ fn fitting_bytes(plan: &Plan, ranks: usize) -> f64 {
                     } else {
                         0.0
                     };
+                    let block =
+                        block + if settings.is_pooled { with_neighbors * in_group } else { 0.0 };
                     let eigenproblem = anchors * (20 * k + 12 * width + 600);
                     block + eigenproblem as f64 + in_group * 20.0 * settings.neighbors as f64
                 }

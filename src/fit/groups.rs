@@ -2,6 +2,7 @@
 
 use crate::comm::Spread;
 use crate::data::Data;
+use crate::graph::Pool;
 use crate::matrix::{arg_max, matrix};
 use crate::member::{Member, MemberReport};
 use crate::rng::Seed;
@@ -82,7 +83,14 @@ pub struct Partitions {
 }
 
 /// Collective.
-pub fn run_members(world: &Data, members: &[Member], seed: Seed, clock: &Clock) -> Partitions {
+pub fn run_members(
+    world: &Data,
+    members: &[Member],
+    pool: Option<usize>,
+    seed: Seed,
+    clock: &Clock,
+) -> Partitions {
+    let pool = pool.map(|size| Pool::new(world, size));
     let (comm, total) = (world.comm, world.fit.rows.total);
     let schedule = Schedule::new(comm.size(), members, total, world.fit.rows.width());
     let (groups, Schedule { group_of, firsts }) = (schedule.groups(), schedule);
@@ -92,11 +100,12 @@ pub fn run_members(world: &Data, members: &[Member], seed: Seed, clock: &Clock) 
     let regrouped = dealt.as_ref().map(|fit| Data::new(&group, fit, world.search));
     let data = regrouped.as_ref().unwrap_or(world);
     let rows = data.fit.rows.range();
+    let nearby = pool.as_ref().map(|pool| pool.around(comm, &data.fit.rows));
 
     let own = Vec::from_iter((0..members.len()).filter(|&index| group_of[index] == own_group));
     let mut progress = clock.progress(own.len());
     let run = |index: usize| {
-        let partition = members[index].run(data, seed.index(index));
+        let partition = members[index].run(data, nearby.as_ref(), seed.index(index));
         progress.step();
         partition
     };

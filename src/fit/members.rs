@@ -59,7 +59,7 @@ impl Members {
                 .map(move |column| outside_labels(data, source, column))
         });
         let (outside_keys, outside): (Vec<_>, Vec<_>) = outside.collect::<Result<_>>()?;
-        let mut own = run_members(data, &plan.members, seed, clock);
+        let mut own = run_members(data, &plan.members, plan.pool(), seed, clock);
         // A piece too small for a member's anchors is still none of the clusters nearby.
         for labels in own.labels.iter_mut().filter(|_| survey.pieces > 1 && !plan.keeps_parts) {
             let (count, mut column) =

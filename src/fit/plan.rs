@@ -1,12 +1,13 @@
 //! The checked settings of one fit, down to each member.
 
-use super::preset::{Facts, fill, keeps_parts, parts};
+use super::preset::{Facts, fill, keeps_parts, parts, pool_rows};
 use crate::config::{Cluster, Kind, Method, Preset, Span};
 use crate::consensus::{Thresholds, Weighting};
 use crate::error::{Result, refuse};
 use crate::graph::{Anchors, Embedding, Kernel, Selection};
 use crate::member::{Affinity, Clusterer, Member, Spectral};
 use crate::rng::Seed;
+use crate::search::MOST_AMONG;
 use rand::RngExt;
 
 /// How a method gets from its members to clusters.
@@ -91,6 +92,11 @@ impl Plan {
         })
     }
 
+    /// How many rows the members draw their anchors from, if any share a pool.
+    pub fn pool(&self) -> Option<usize> {
+        self.members.iter().any(Member::is_pooled).then(|| pool_rows(self.facts))
+    }
+
     /// The only member of a run that is no ensemble.
     pub fn single(&self) -> Option<&Member> {
         self.members.first().filter(|_| !self.settings.is_ensemble())
@@ -145,7 +151,19 @@ fn spectral(
         kernel,
         embedding: if layered { Embedding::Singular } else { Embedding::Directions },
         samples_rows: paper || layered,
+        is_pooled: iterations == 1 && can_pool(settings, facts, count, neighbors),
     }
+}
+
+/// Whether a member can find its anchors through the pool. They must be a fair share of it, or else
+/// many rows would have none among their neighbours.
+fn can_pool(settings: &Cluster, facts: Facts, anchors: usize, neighbors: usize) -> bool {
+    let pool = pool_rows(facts);
+    settings.is_ensemble()
+        && (settings.anchor_selection, settings.blocks) == (None, None)
+        && !settings.exact_search
+        && neighbors < MOST_AMONG
+        && ((pool / 8).max(3 * MOST_AMONG)..=pool).contains(&anchors)
 }
 
 /// The settings of the ensemble's `index`-th run of affinity propagation, or of a single one.

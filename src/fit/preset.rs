@@ -16,6 +16,13 @@ const MOST_PARTS: usize = 128;
 const SINGLE_RUN_PARTS: usize = 32;
 /// The most clusters in a member.
 const MEMBER_CLUSTERS: usize = 50;
+/// In many dimensions, the least and the most anchors of a member, as shares of the rows. More
+/// follow the rows' own neighbours more closely, and average less noise away.
+const ANCHOR_SHARES: [f64; 2] = [2.0 / 15.0, 0.4];
+/// Rows past this many add no anchors, which bounds each eigenproblem.
+const DETAILED_ROWS: usize = 70_000;
+/// The most rows that those anchors are drawn from. With fewer, members would share most of theirs.
+const POOL_ROWS: usize = 50_000;
 /// Rows from this intrinsic dimension on get more anchors and seeds.
 const MANY_DIMENSIONS: f64 = 3.5;
 
@@ -56,6 +63,11 @@ pub fn seeds(cluster: &Cluster, rows: usize, width: usize, dimension: f64) -> us
     let (most, values) = if cluster.is_ensemble() { (20_000, 1 << 23) } else { (10_000, 1 << 22) };
     let usual = (values / width).min(if dimension < MANY_DIMENSIONS { 10_000 } else { most });
     usual.max(2 * cluster.largest_level().unwrap_or(1)).min(rows)
+}
+
+/// How many rows an ensemble draws its anchors from.
+pub fn pool_rows(facts: Facts) -> usize {
+    facts.rows.min(POOL_ROWS)
 }
 
 /// Whether the consensus is cut straight into the first k, as the papers do.
@@ -152,7 +164,9 @@ pub fn fill(settings: &mut Cluster, facts: Facts) {
         let [least, most] = match (low, settings.is_ensemble()) {
             (true, true) => [rows.min(2800) * 3 / 10, rows.min(2800) / 2],
             (true, false) => [rows.min(2800) / 3; 2],
-            (false, true) => [rows.min(70_000) * 2 / 15, rows.min(70_000) * 2 / 5],
+            (false, true) => {
+                ANCHOR_SHARES.map(|share| (share * rows.min(DETAILED_ROWS) as f64) as usize)
+            }
             (false, false) => [rows.min(40_000) / 4; 2],
         };
         // Tiny inputs need every row, and a large k several anchors in each cluster.

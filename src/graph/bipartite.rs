@@ -126,8 +126,12 @@ fn cross_rows(
                 continue;
             }
             let span = row * width..(row + 1) * width;
-            for (at, &column) in span.clone().zip(&right_columns[span]) {
-                builder.add(column, factor * u64::from(right_steps.map_or(1, |steps| steps[at])));
+            let columns = &right_columns[span.clone()];
+            match right_steps {
+                Some(steps) => {
+                    builder.add(columns, steps[span].iter().map(|&own| factor * u64::from(own)))
+                }
+                None => builder.add(columns, std::iter::repeat(factor)),
             }
         }
         builder.end_row();
@@ -166,11 +170,14 @@ impl RowBuilder {
     }
 
     #[inline(always)]
-    fn add(&mut self, column: u32, value: u64) {
-        let sum = &mut self.sums[column as usize];
-        self.touched[self.open] = column;
-        self.open += usize::from((*sum == 0) & (value != 0));
-        *sum += value;
+    fn add(&mut self, columns: &[u32], values: impl Iterator<Item = u64>) {
+        let (sums, touched, mut open) = (&mut self.sums[..], &mut self.touched[..], self.open);
+        for (&column, value) in columns.iter().zip(values) {
+            let sum = sums[column as usize];
+            (sums[column as usize], touched[open]) = (sum + value, column);
+            open += usize::from((sum == 0) & (value != 0));
+        }
+        self.open = open;
     }
 
     fn end_row(&mut self) {

@@ -4,7 +4,7 @@ use super::bipartite::Bipartite;
 use crate::comm::Comm;
 use crate::linalg::vectorized;
 use crate::matrix::RowSlices;
-use crate::search::Queries;
+use crate::search::{Neighbors, Queries};
 use ndarray::{Array2, ArrayRef2, s};
 use serde::{Deserialize, Serialize};
 
@@ -32,8 +32,19 @@ impl Kernel {
         anchors: &ArrayRef2<f32>,
         neighbors: usize,
     ) -> Bipartite {
-        let extra = usize::from(self != Self::Gaussian && anchors.nrows() > 1);
-        let near = rows.nearest(comm, anchors, neighbors + extra);
+        self.link_by(comm, |count| rows.nearest(comm, anchors, count), anchors.nrows(), neighbors)
+    }
+
+    /// Collective. The same, where `nearest` finds so many of the `anchors` for each row.
+    pub fn link_by(
+        self,
+        comm: &Comm,
+        nearest: impl FnOnce(usize) -> Neighbors,
+        anchors: usize,
+        neighbors: usize,
+    ) -> Bipartite {
+        let extra = usize::from(self != Self::Gaussian && anchors > 1);
+        let near = nearest(neighbors + extra);
         let kept = near.index.ncols() - extra;
         let weight = match self {
             Self::Gaussian => {
@@ -44,7 +55,7 @@ impl Kernel {
             Self::Linear => sum_to_one(1.0 - relative(&near.squared, kept)),
         };
         let column = near.index.slice(s![.., ..kept]).as_standard_layout().into_owned();
-        Bipartite { column, weight, columns: anchors.nrows(), copies: None }
+        Bipartite { column, weight, columns: anchors, copies: None }
     }
 }
 

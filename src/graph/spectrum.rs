@@ -2,12 +2,15 @@
 
 use super::bipartite::Bipartite;
 use crate::comm::Comm;
-use crate::linalg::{Eigenpairs, Sparse, largest_eigenpairs, largest_sparse_eigenpairs};
+use crate::linalg::{Eigenpairs, Precision, Sparse, largest_eigenpairs, largest_sparse_eigenpairs};
 use crate::numbering::renumber;
 use crate::rng::Seed;
 use ndarray::{Array1, Array2};
 use petgraph::unionfind::UnionFind;
 use serde::{Deserialize, Serialize};
+
+/// A link is faint below this share of both its columns' links to others.
+const FAINT: f64 = 0.02;
 
 pub struct Spectrum {
     /// λ, rising from 0. Empty where the components alone answer.
@@ -23,15 +26,33 @@ pub struct Spectrum {
 impl Spectrum {
     /// Collective. Up to `count` pairs. With that many components the vectors would be arbitrary,
     /// so there are none.
-    pub fn of(comm: &Comm, graph: &Bipartite, count: usize, tolerance: f64, seed: Seed) -> Self {
+    pub fn of(
+        comm: &Comm,
+        graph: &Bipartite,
+        count: usize,
+        precision: Precision,
+        seed: Seed,
+    ) -> Self {
         let affinity = graph.affinity(comm);
-        let (Columns { used, degree, component, components }, task) =
-            comm.on_root(|| Columns::pose(affinity.expect("the root has E"), count));
-        let (values, mut vectors) = match task {
-            Task::Done(pairs) => (pairs.values, pairs.vectors.mapv(|value| value as f32)),
-            Task::Normalized(matrix) => {
-                let (values, mut vectors) =
-                    largest_sparse_eigenpairs(comm, &matrix, count, tolerance, seed);
+        let mut normalized = None;
+        let (Columns { used, degree, component, components }, solved) = comm.on_root(|| {
+            let (columns, affinity) = Columns::of(affinity.expect("the root has E"));
+            let count = if columns.components >= count { 0 } else { count.min(affinity.rows()) };
+            let degree = Array1::from_iter(columns.used.iter().map(|&at| columns.degree[at]));
+            let solved = solve_densely(&affinity, &degree, count);
+            normalized = solved.is_none().then(|| normalize(&affinity, &degree, precision));
+            (columns, solved)
+        });
+        let (values, mut vectors) = match solved {
+            Some(pairs) => (pairs.values, pairs.vectors.mapv(|value| value as f32)),
+            None => {
+                let (values, mut vectors) = largest_sparse_eigenpairs(
+                    comm,
+                    (normalized, used.len()),
+                    count,
+                    precision,
+                    seed,
+                );
                 for (mut vector, &column) in vectors.rows_mut().into_iter().zip(&used) {
                     vector *= degree[column].sqrt().recip() as f32;
                 }
@@ -59,24 +80,19 @@ struct Columns {
     components: usize,
 }
 
-/// E v = (1 − λ) D v on the columns that are used.
-#[derive(Serialize, Deserialize)]
-enum Task {
-    /// By the dense solver.
-    Done(Eigenpairs),
-    /// D^−½ E D^−½, for the sparse solver.
-    Normalized(Sparse<f32>),
-}
-
 impl Columns {
-    fn pose(affinity: Sparse<f64>, count: usize) -> (Self, Task) {
+    /// Also returns E on the columns that are used.
+    fn of(affinity: Sparse<f64>) -> (Self, Sparse<f64>) {
         let columns = affinity.rows();
         let degree =
             Vec::<f64>::from_iter(affinity.outer_iterator().map(|row| row.data().iter().sum()));
         // An unused column would make D singular.
         let used: Vec<usize> = (0..columns).filter(|&column| degree[column] > 0.0).collect();
         let mut sets = UnionFind::new(columns);
-        affinity.iter().filter(|(_, (i, j))| i < j).for_each(|(_, (i, j))| _ = sets.union(i, j));
+        for (column, row) in (0..).zip(affinity.outer_iterator()) {
+            let earlier = row.indices().iter().take_while(|&&other| other < column);
+            earlier.for_each(|&other| _ = sets.union(other, column));
+        }
         let mut roots: Vec<u32> = used.iter().map(|&column| sets.find_mut(column as u32)).collect();
         let components = renumber(&mut roots);
         let (mut component, mut place) = (vec![0; columns], vec![0; columns]);
@@ -84,36 +100,53 @@ impl Columns {
             (component[column], place[column]) = (root, at as u32);
         }
 
-        let count = if components >= count { 0 } else { count.min(used.len()) };
-        let (ends, mut indices, data) = affinity.into_raw_storage();
-        indices.iter_mut().for_each(|column| *column = place[*column as usize]);
-        let ends = [0].into_iter().chain(used.iter().map(|&column| ends[column + 1])).collect();
-        let affinity = Sparse::new((used.len(), used.len()), ends, indices, data);
-        let task = Task::new(&affinity, used.iter().map(|&column| degree[column]).collect(), count);
-        (Self { used, degree, component, components }, task)
+        let affinity = if used.len() == columns {
+            affinity
+        } else {
+            let (ends, mut indices, data) = affinity.into_raw_storage();
+            indices.iter_mut().for_each(|column| *column = place[*column as usize]);
+            let ends = [0].into_iter().chain(used.iter().map(|&column| ends[column + 1])).collect();
+            Sparse::new((used.len(), used.len()), ends, indices, data)
+        };
+        (Self { used, degree, component, components }, affinity)
     }
 }
 
-impl Task {
-    fn new(affinity: &Sparse<f64>, degree: Array1<f64>, count: usize) -> Self {
-        let size = degree.len();
-        if count == 0 {
-            return Self::Done(Eigenpairs {
-                values: Vec::new(),
-                vectors: Array2::zeros((size, 0)),
-            });
-        }
-        // An ensemble's graph is small and far from sparse; an anchor graph is the reverse.
-        let crowded = size <= 1500 && affinity.nnz() > size * size / 12;
-        if crowded || size <= 128.max(3 * count) {
-            let degree = Array2::from_diag(&degree);
-            return Self::Done(largest_eigenpairs(affinity.to_dense(), degree, count));
-        }
-        let scale = degree.mapv(|degree| degree.sqrt().recip());
-        let mut normalized = affinity.map(|_| 0.0_f32);
-        let entries =
-            affinity.iter().map(|(value, (i, j))| value * scale[i as usize] * scale[j as usize]);
-        normalized.data_mut().iter_mut().zip(entries).for_each(|(out, value)| *out = value as f32);
-        Self::Normalized(normalized)
+/// E v = (1 − λ) D v, unless the sparse solver would be quicker.
+fn solve_densely(affinity: &Sparse<f64>, degree: &Array1<f64>, count: usize) -> Option<Eigenpairs> {
+    let size = degree.len();
+    if count == 0 {
+        return Some(Eigenpairs { values: Vec::new(), vectors: Array2::zeros((size, 0)) });
     }
+    // An ensemble's graph is small and far from sparse; an anchor graph is the reverse.
+    let crowded = size <= 1500 && affinity.nnz() > size * size / 12;
+    (crowded || size <= 128.max(3 * count))
+        .then(|| largest_eigenpairs(affinity.to_dense(), Array2::from_diag(degree), count))
+}
+
+/// D^−½ E D^−½. For rough vectors, the faint links become loops, which leaves the degrees as they are.
+fn normalize(affinity: &Sparse<f64>, degree: &Array1<f64>, precision: Precision) -> Sparse<f32> {
+    let faint = if precision == Precision::Rough { FAINT } else { 0.0 };
+    let loops = Vec::from_iter(affinity.diag_iter().map(|own| own.copied().unwrap_or(0.0)));
+    let least =
+        Vec::from_iter(degree.iter().zip(loops).map(|(all, own)| faint * (all - own).max(0.0)));
+    let scale = Vec::from_iter(degree.iter().map(|degree| degree.sqrt().recip()));
+    let (mut ends, mut end) = (vec![0], 0);
+    let (mut columns, mut values) = (vec![0; affinity.nnz() + 1], vec![0.0; affinity.nnz() + 1]);
+    for (own, row) in affinity.outer_iterator().enumerate() {
+        let (mut dropped, mut diagonal) = (0.0, end);
+        for (other, &value) in row.iter() {
+            let is_kept = (value >= least[own].min(least[other])) | (other == own);
+            (columns[end], values[end]) =
+                (other as u32, (value * scale[own] * scale[other]) as f32);
+            diagonal = if other == own { end } else { diagonal };
+            dropped += value * f64::from(u8::from(!is_kept));
+            end += usize::from(is_kept);
+        }
+        values[diagonal] += (dropped / degree[own]) as f32;
+        ends.push(end);
+    }
+    columns.truncate(end);
+    values.truncate(end);
+    Sparse::new(affinity.shape(), ends, columns, values)
 }

@@ -216,7 +216,8 @@ mod tests {
         for ((row, entry), &column) in graph.column.indexed_iter() {
             dense[[row, column as usize]] = f64::from(graph.weight[[row, entry]]);
         }
-        let spectrum = Spectrum::of(&comm, &graph, k, 1e-6, Seed(0));
+        let spectrum =
+            Spectrum::of(&comm, &graph, k, crate::linalg::Precision::Within(1e-6), Seed(0));
         let effort = Effort { restarts: 1, iterations: 1 };
         let cut = Cut { k, embedding: Embedding::Singular, effort };
         let embedding = cut.embed(&graph, &spectrum, &(0..500).collect::<Vec<_>>());

@@ -2,13 +2,13 @@
 //! Unlike single-vector Lanczos, a block method finds repeated eigenvalues.
 
 use super::dense::{Eigenpairs, largest_eigenpairs};
+use super::edge::edge;
 use super::product::{Padded, Sparse};
 use super::team::{Split, Team};
 use crate::matrix::{RowSlices, matrix};
 use crate::rng::Seed;
 use ndarray::{Array2, s};
 use pulp::{Arch, Simd, WithSimd};
-use rand::RngExt;
 
 /// The matrix with these rows of `(column, value)` entries. Those that meet are summed, in order.
 pub fn sum_rows<T: Copy + std::iter::Sum>(
@@ -37,45 +37,65 @@ const MAX_ROUNDS: usize = 30;
 /// The next round is taken to gain this many times what the last two suggest.
 const CAUTION: f64 = 4.0;
 
-/// Spare vectors push the unwanted part of the spectrum away from the wanted one.
-pub fn block_width(count: usize) -> usize {
-    (count + 4 + count / 6).next_multiple_of(16)
+/// How far the eigenvectors are worked out.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Precision {
+    /// Until another round would move the sum of `1 − λ` by less than this share.
+    Within(f64),
+    /// One round, with a filter that is placed by an estimate.
+    Rough,
 }
 
-/// Collective. The `count` largest values of a symmetric matrix, and their vectors as columns. It
-/// has its spectrum in [0, 1], and at least [`block_width`] rows.
-/// The search stops when another round would move the sum of `1 − λ` by less than the share `tolerance`.
+impl Precision {
+    /// Spare vectors push the unwanted part of the spectrum away from the wanted one.
+    pub fn block_width(self, count: usize) -> usize {
+        let spare = if self == Self::Rough { 0 } else { 4 + count / 6 };
+        (count + spare).next_multiple_of(16)
+    }
+}
+
+/// Collective. The `count` largest values of the root's symmetric `matrix`, and their vectors as
+/// columns. It has its spectrum in [0, 1], and `size` rows, which is at least the block's width.
 pub fn largest_sparse_eigenpairs(
     team: &impl Team,
-    matrix: &Sparse<f32>,
+    (matrix, size): (Option<Sparse<f32>>, usize),
     count: usize,
-    tolerance: f64,
+    precision: Precision,
     seed: Seed,
 ) -> (Vec<f64>, Array2<f32>) {
-    let (size, width) = (matrix.rows(), block_width(count));
+    let width = precision.block_width(count);
     let split = Split { team, rows: size, width };
+    let first_cutoff = matrix.as_ref().map(|matrix| match precision {
+        Precision::Within(_) => 0.8,
+        Precision::Rough => edge(matrix, 2 * count, seed.stage("edge")),
+    });
+    let (mut cutoff, matrix) = (team.join(first_cutoff.as_slice())[0], split.deal(matrix));
     let own = split.columns(team.rank());
     let [mut block, mut spare] = [0; 2].map(|_| Padded::zeros(size, own.len()));
     for (row, lines) in block.lines.chunks_exact_mut(own.len().div_ceil(16).max(1)).enumerate() {
         for (line, first) in lines.iter_mut().zip(own.clone().step_by(16)) {
-            let mut rng = seed.index(row * width + first).rng();
-            line.0.fill_with(|| rng.random::<f32>() - 0.5);
+            let bits = seed.index(row * width + first).0;
+            line.0 = std::array::from_fn(|at| (bits >> (4 * at) & 15) as f32 / 16.0 - 15.0 / 32.0);
         }
     }
-    let (mut cutoff, mut last_energy, mut last_fall) = (0.8, f64::INFINITY, f64::INFINITY);
+    let (mut last_energy, mut last_fall) = (f64::INFINITY, f64::INFINITY);
     for round in 1.. {
-        filter(matrix, &mut block, &mut spare, cutoff);
-        product(matrix, &block, &mut spare);
+        if let Some(matrix) = &matrix {
+            filter(matrix, &mut block, &mut spare, cutoff.clamp(0.05, 1.0 - 1e-5));
+            product(matrix, &block, &mut spare);
+        }
         let (rows, mut image) = (split.by_rows(block), split.by_rows(spare));
         let Eigenpairs { mut values, vectors } = rayleigh_ritz(&split, &rows, &image);
         Padded::new(&vectors.mapv(|value| value as f32)).multiply_into(&rows.view(), &mut image);
-        cutoff = values[width - 1].clamp(0.05, 1.0 - 1e-5);
+        cutoff = values[width - 1];
         values.truncate(count);
         let energy = values.iter().map(|value| 1.0 - value).sum::<f64>();
         let fall = last_energy - energy;
         // The falls shrink by a steady factor, which foretells the next one.
         let shrink = if round > 2 { (CAUTION * fall / last_fall).clamp(0.0, 1.0) } else { 1.0 };
-        if fall * shrink <= tolerance * energy + 1e-7 * count as f64 || round == MAX_ROUNDS {
+        let is_close = |tolerance| fall * shrink <= tolerance * energy + 1e-7 * count as f64;
+        if round == MAX_ROUNDS || !matches!(precision, Precision::Within(share) if !is_close(share))
+        {
             let own = Vec::from_iter(image.flat().chunks_exact(width).map(|row| &row[..count]));
             return (values, crate::matrix::matrix(team.join(&own.concat()), count));
         }
@@ -207,8 +227,10 @@ mod tests {
         }
         let matrix = entries.to_csr();
         let on = |ranks| {
-            let solve =
-                |comm: &Comm| Ok(largest_sparse_eigenpairs(comm, &matrix, 15, 1e-4, Seed(0)));
+            let solve = |comm: &Comm| {
+                let own = (comm.is_root().then(|| matrix.clone()), rings * len);
+                Ok(largest_sparse_eigenpairs(comm, own, 15, Precision::Within(1e-4), Seed(0)))
+            };
             on_threads(ranks, &Stop::default(), solve).unwrap()
         };
         let (values, vectors) = on(1);

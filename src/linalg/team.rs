@@ -1,6 +1,7 @@
 //! A block of vectors that ranks share: by columns for sparse products, and by rows for dense ones.
 
-use super::product::Padded;
+use super::product::{Padded, Sparse};
+use crate::shares::share;
 use bytemuck::Pod;
 use std::ops::Range;
 
@@ -26,7 +27,7 @@ pub(super) struct Split<'a, T> {
 
 impl<T: Team> Split<'_, T> {
     fn share(&self, total: usize, rank: usize) -> Range<usize> {
-        total * rank / self.team.size()..total * (rank + 1) / self.team.size()
+        share(total, rank, self.team.size())
     }
 
     fn lines(&self, rank: usize) -> Range<usize> {
@@ -51,6 +52,21 @@ impl<T: Team> Split<'_, T> {
         let first = self.rows(self.team.rank()).start;
         let rows = move |part| self.first_row(part) - first..self.first_row(part + 1) - first;
         self.share(ROW_PARTS, self.team.rank()).map(rows)
+    }
+
+    /// Collective. Gives the root's `matrix` to the ranks that have columns.
+    pub fn deal(&self, matrix: Option<Sparse<f32>>) -> Option<Sparse<f32>> {
+        fn send<V: Pod>(split: &Split<impl Team>, values: Option<&[V]>) -> Vec<V> {
+            let part = |rank| values.filter(|_| !split.lines(rank).is_empty()).unwrap_or_default();
+            split.team.swap(&Vec::from_iter((0..split.team.size()).map(part)))
+        }
+        if self.team.size() == 1 {
+            return matrix;
+        }
+        let starts = send(self, matrix.as_ref().map(Sparse::proper_indptr).as_deref());
+        let columns = send(self, matrix.as_ref().map(Sparse::indices));
+        let values = send(self, matrix.as_ref().map(Sparse::data));
+        (!starts.is_empty()).then(|| Sparse::new((self.rows, self.rows), starts, columns, values))
     }
 
     /// Collective. From this rank's columns to its rows.

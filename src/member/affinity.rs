@@ -1,11 +1,12 @@
 //! Affinity propagation (Frey and Dueck 2007), with its three matrices split by rows over the ranks.
 
-use crate::comm::{Comm, ExactSum, block_share, nth_smallest};
+use crate::comm::{Comm, ExactSum, nth_smallest};
 use crate::kmeans::{Points, bisect};
 use crate::linalg::vectorized;
 use crate::matrix::{RowSlices, arg_max};
 use crate::rng::mix;
 use crate::search::{Search, distances};
+use crate::shares::block_share;
 use ndarray::{Array2, ArrayRef2};
 
 /// Column sums are taken over these fixed blocks of rows, and then in fixed point.

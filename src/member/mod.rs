@@ -7,16 +7,12 @@ pub use affinity::{Affinity, Exemplars};
 pub use spectral::Spectral;
 
 use crate::data::Data;
-use crate::graph::{Cut, Spectrum};
+use crate::graph::{Cut, Nearby, Spectrum};
 use crate::kmeans::{Effort, Points, Problem};
-use crate::linalg::sparse::block_width;
 use crate::rng::Seed;
 use crate::search::Search;
 use ndarray::Array2;
 use serde::{Deserialize, Serialize};
-
-/// A member's eigenvectors may be rough: its errors differ from the others', and average out.
-const MEMBER_TOLERANCE: f64 = 0.05;
 
 #[derive(Debug, Clone)]
 pub enum Clusterer {
@@ -91,21 +87,35 @@ pub fn propagate(data: &Data, settings: &Affinity, k: Option<usize>) -> (Exempla
 }
 
 impl Member {
+    /// Whether it draws its anchors from the ensemble's pool.
+    pub fn is_pooled(&self) -> bool {
+        matches!(&self.clusterer, Clusterer::Spectral(settings) if settings.is_pooled)
+    }
+
     /// Roughly its nanoseconds on `rows` rows, for sharing members out. No result depends on it.
     pub fn cost(&self, rows: usize) -> usize {
         let k = self.k.unwrap_or(0);
         match &self.clusterer {
             Clusterer::Kmeans => 10 * rows * k,
             Clusterer::Affinity(settings) => 100 * settings.points.pow(2),
-            Clusterer::Spectral(Spectral { anchors, neighbors, .. }) => {
-                let block = block_width(k);
-                40 * rows * neighbors + anchors.count * (4000 + block * (40 + block / 2))
+            Clusterer::Spectral(settings @ Spectral { anchors, neighbors, .. }) => {
+                let block = settings.precision().block_width(k);
+                match settings.is_pooled {
+                    true => {
+                        rows * (250 + 16 * neighbors * neighbors)
+                            + 33 * anchors.count * block
+                            + 6000 * k * k
+                    }
+                    false => {
+                        40 * rows * neighbors + anchors.count * (4000 + block * (40 + block / 2))
+                    }
+                }
             }
         }
     }
 
-    /// Collective.
-    pub fn run(&self, data: &Data, seed: Seed) -> Partition {
+    /// Collective. A pooled member needs `nearby`.
+    pub fn run(&self, data: &Data, nearby: Option<&Nearby>, seed: Seed) -> Partition {
         let effort = Effort { restarts: 1, iterations: 20 };
         let around = |centres: Array2<f32>, report| {
             let labels = if centres.is_empty() { Vec::new() } else { data.assign(&centres) };
@@ -123,8 +133,12 @@ impl Member {
                 around(data.fit.rows.replicate_rows(data.comm, &found.chosen), report)
             }
             Clusterer::Spectral(settings) => {
-                let graph = settings.graph(data, seed);
-                let spectrum = Spectrum::of(data.comm, &graph, k(), MEMBER_TOLERANCE, seed);
+                let nearby = nearby.filter(|_| settings.is_pooled);
+                let graph = match nearby {
+                    Some(nearby) => settings.graph_from_pool(data.comm, nearby, seed),
+                    None => settings.graph(data, seed),
+                };
+                let spectrum = Spectrum::of(data.comm, &graph, k(), settings.precision(), seed);
                 let cut = Cut { k: k(), embedding: settings.embedding, effort };
                 let sample = |rows| {
                     data.fit
@@ -133,6 +147,7 @@ impl Member {
                         .collect()
                 };
                 let labels = cut.make(data.comm, &graph, &spectrum, sample, seed.stage("cut"));
+                let labels = nearby.map(|nearby| nearby.restore(&labels)).unwrap_or(labels);
                 let report = MemberReport {
                     k: k().max(spectrum.components),
                     anchors: Some(settings.anchors.count),

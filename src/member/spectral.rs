@@ -2,8 +2,9 @@
 
 use crate::comm::Comm;
 use crate::data::Data;
-use crate::graph::{Anchors, Bipartite, Embedding, Kernel};
+use crate::graph::{Anchors, Bipartite, Embedding, Kernel, Nearby};
 use crate::kmeans::{Points, bisect};
+use crate::linalg::Precision;
 use crate::matrix::RowSlices;
 use crate::rng::Seed;
 use crate::search::Search;
@@ -19,9 +20,23 @@ pub struct Spectral {
     pub embedding: Embedding,
     /// Whether a member's rows join the embedding's k-means, which otherwise sees only the anchors.
     pub samples_rows: bool,
+    /// Whether its anchors come from the ensemble's [`Pool`](crate::graph::Pool).
+    pub is_pooled: bool,
 }
 
 impl Spectral {
+    /// A member's eigenvectors may be rough: its errors differ from the others', and average out.
+    pub fn precision(&self) -> Precision {
+        if self.is_pooled { Precision::Rough } else { Precision::Within(0.05) }
+    }
+
+    /// Collective. The links from the `nearby` rows, in their order.
+    pub fn graph_from_pool(&self, comm: &Comm, nearby: &Nearby, seed: Seed) -> Bipartite {
+        let count = self.anchors.count;
+        let nearest = |links| nearby.link(comm, count, links, seed.stage("anchors"));
+        self.kernel.link_by(comm, nearest, count, self.neighbors)
+    }
+
     /// Collective. The links from this rank's rows to the top layer of anchors.
     pub fn graph(&self, data: &Data, seed: Seed) -> Bipartite {
         let mut anchors = self.anchors.choose(data, seed.stage("anchors"));

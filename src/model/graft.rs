@@ -101,10 +101,9 @@ impl Model {
                 kept.rows = with_column(&kept.rows, &Array1::zeros(kept.rows.nrows()));
             }
         }
-        let projected = axes.multiply(rows);
-        let lengths = |rows: &Array2<f32>| rows.pow2().sum_axis(Axis(1));
-        let dropped = median(&mut (lengths(rows) - lengths(&projected)).to_vec());
-        (projected, dropped.expect("a group has rows").max(0.0))
+        let projection = self.preparation.projection().expect("it has axes");
+        let (projected, mut dropped) = projection.of_dense(rows);
+        (projected, median(&mut dropped).expect("a group has rows"))
     }
 }
 

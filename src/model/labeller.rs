@@ -2,6 +2,7 @@
 
 use super::screen::Screen;
 use super::settled::{OPEN, Settled};
+use super::verdicts::Verdicts;
 use super::voters::{Level, Voters};
 use crate::comm::Comm;
 use crate::matrix::{RowSlices, arg_max};
@@ -50,6 +51,8 @@ pub struct Labeller<'a> {
     pub scores: bool,
     /// Per level, each anchor's support for its own cluster.
     own_support: Vec<Vec<f32>>,
+    /// Per level.
+    verdicts: Vec<Verdicts>,
 }
 
 impl Level {
@@ -76,36 +79,23 @@ impl<'a> Labeller<'a> {
         let own = |level: &Level| {
             level.cluster.iter().zip(0..).map(|(&c, a)| level.support_for(a, c)).collect()
         };
-        let mut labeller = Self {
-            voters,
-            index: voters.search.index(comm, &voters.anchors, voters.neighbors),
-            settled: None,
-            screen: None,
-            scores,
-            own_support: voters.levels.iter().map(own).collect(),
-        };
+        let own_support: Vec<Vec<f32>> = voters.levels.iter().map(own).collect();
+        let verdicts = voters.levels.iter().zip(&own_support).map(|(level, own)| {
+            Verdicts::new(level.cluster.iter().zip(own).map(|(&cluster, &own)| {
+                // A core that no rival can tie needs no look at the other clusters' votes.
+                let is_plain = level.support.is_none() || voters.thresholds.is_sure(own);
+                (is_plain && level.outside.is_empty()).then_some((cluster, own.to_bits()))
+            }))
+        });
+        let verdicts = Vec::from_iter(verdicts);
+        let index = voters.search.index(comm, &voters.anchors, voters.neighbors);
+        let (mut settled, mut screen) = (None, None);
         if !scores && voters.embedding.is_none() && voters.member_labels.is_none() {
-            let unanimous = |anchors: &[u32]| labeller.always_unanimous(anchors);
-            let screen = Screen::new(voters, &labeller.index, &unanimous, rows / comm.size());
-            (labeller.settled, labeller.screen) =
-                (Settled::new(comm, voters, &unanimous, rows), screen);
+            let always = verdicts.iter().cloned().reduce(Verdicts::and).expect("a level");
+            settled = Settled::new(comm, voters, &always, rows);
+            screen = Screen::new(voters, &index, always, rows / comm.size());
         }
-        labeller
-    }
-
-    /// Whether any mix of these anchors gives the first one's answer.
-    fn unanimous(&self, level: usize, anchors: &[u32]) -> bool {
-        let (own, level) = (&self.own_support[level], &self.voters.levels[level]);
-        let answer = |&anchor: &u32| (level.cluster[anchor as usize], own[anchor as usize]);
-        let first = answer(&anchors[0]);
-        // A core that no rival can tie needs no look at the other clusters' votes.
-        let plain = level.support.is_none() || self.voters.thresholds.is_sure(first.1);
-        plain && level.outside.is_empty() && anchors.iter().all(|anchor| answer(anchor) == first)
-    }
-
-    /// The same on every level.
-    fn always_unanimous(&self, anchors: &[u32]) -> bool {
-        (0..self.voters.levels.len()).all(|level| self.unanimous(level, anchors))
+        Self { voters, index, settled, screen, scores, own_support, verdicts }
     }
 
     /// Each row's proven anchor or [`OPEN`], the open rows, and their nearest anchors.
@@ -113,9 +103,7 @@ impl<'a> Labeller<'a> {
         let search = &self.voters.search;
         let screened = self.screen.as_ref().map(|screen| (screen, search.queries(rows)));
         let proven = match (&screened, &self.settled) {
-            (Some((screen, queries)), _) => {
-                screen.look_up(queries, dropped, &|anchors| self.always_unanimous(anchors))
-            }
+            (Some((screen, queries)), _) => screen.look_up(queries, dropped),
             (_, Some(grid)) if dropped.is_empty() => grid.look_up(rows),
             _ => vec![OPEN; rows.nrows()],
         };
@@ -218,7 +206,7 @@ impl<'a> Labeller<'a> {
     ) {
         let (level, row) = (&self.voters.levels[level_index], ballot.row);
         let first = ballot.anchors[0] as usize;
-        if self.unanimous(level_index, ballot.anchors) {
+        if self.verdicts[level_index].agree(ballot.anchors) {
             answers.labels[row] = level.cluster[first] as i32;
             if let Some(confidence) = answers.confidence.get_mut(row) {
                 *confidence = self.own_support[level_index][first];

@@ -12,6 +12,7 @@ mod reach;
 mod screen;
 mod settled;
 mod store;
+mod verdicts;
 mod voters;
 
 pub use graft::{Lookout, with_rare_groups};

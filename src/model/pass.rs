@@ -2,13 +2,14 @@
 
 use super::labeller::{Labelled, Labeller};
 use super::voters::Model;
-use crate::comm::{Comm, block_share};
+use crate::comm::Comm;
 use crate::error::{Result, refuse};
 use crate::io::input::{Side, Tile};
 use crate::io::output::BLOCK_ROWS;
 use crate::io::source::Source;
 use crate::matrix::{RowSlices, matrix};
 use crate::preprocess::Preparer;
+use crate::shares::block_share;
 use crate::timing::Clock;
 use ndarray::Array2;
 use std::ops::Range;
@@ -60,7 +61,7 @@ impl Batch {
                 (_, Some(usable)) => usable.extend(first..first + part.len()),
                 (_, None) => {}
             }
-            dropped.extend(prepared.dropped().map(|all| (all - usual).max(0.0)));
+            dropped.extend(prepared.dropped.iter().map(|all| (all - usual).max(0.0)));
             values.extend_from_slice(prepared.rows.flat());
             tiles.push(preparer.completed(tile));
         }

@@ -3,7 +3,8 @@
 //! That part holds a few anchors with the list's usual vote, and all that vote otherwise. If a row's
 //! nearest there all have the usual vote, so do its nearest in the whole list.
 
-use super::settled::{OPEN, Unanimous, far_from};
+use super::settled::{OPEN, far_from};
+use super::verdicts::Verdicts;
 use super::voters::Voters;
 use crate::matrix::RowSlices;
 use crate::search::{Index, Queries};
@@ -21,6 +22,7 @@ pub struct Screen<'a> {
     parts: Index<'a>,
     /// For each list that has a part.
     usual: Vec<Option<Usual>>,
+    verdicts: Verdicts,
 }
 
 struct Usual {
@@ -35,20 +37,20 @@ impl<'a> Screen<'a> {
     pub fn new(
         voters: &Voters,
         index: &Index<'a>,
-        unanimous: Unanimous,
+        verdicts: Verdicts,
         rows: usize,
     ) -> Option<Self> {
         let lists = index.lists().filter(|lists| rows >= ROWS_PER_LIST * lists.len())?;
         let (parts, usual) = (lists.iter())
-            .map(|list| part_of(list, voters, unanimous).unzip())
+            .map(|list| part_of(list, voters, &verdicts).unzip())
             .map(|(part, usual)| (part.unwrap_or_default(), usual))
             .unzip();
-        Some(Self { parts: index.with_lists(parts), usual })
+        Some(Self { parts: index.with_lists(parts), usual, verdicts })
     }
 
     /// For each row, an anchor that votes as the row's own nearest would, or [`OPEN`]. `dropped` is
     /// each row's squared length outside the projection, or empty.
-    pub fn look_up(&self, queries: &Queries, dropped: &[f32], unanimous: Unanimous) -> Vec<u32> {
+    pub fn look_up(&self, queries: &Queries, dropped: &[f32]) -> Vec<u32> {
         let (near, mut proven) = (queries.search_in(&self.parts), vec![OPEN; queries.rows.nrows()]);
         for (rows, usual) in queries.groups.each().zip(&self.usual) {
             let Some(usual) = usual else { continue };
@@ -56,8 +58,8 @@ impl<'a> Screen<'a> {
                 let (anchors, squared) = (near.index.at(row), near.squared.at(row));
                 let mean = squared.iter().sum::<f32>() / squared.len() as f32;
                 if (mean + dropped.get(row).unwrap_or(&0.0)) * 1.001 < usual.far_from
-                    && unanimous(anchors)
-                    && unanimous(&[usual.anchor, anchors[0]])
+                    && self.verdicts.agree(anchors)
+                    && self.verdicts.agree(&[usual.anchor, anchors[0]])
                 {
                     proven[row] = usual.anchor;
                 }
@@ -68,14 +70,14 @@ impl<'a> Screen<'a> {
 }
 
 /// The part of `list` to search, in the list's order, unless it is too long.
-fn part_of(list: &[u32], voters: &Voters, unanimous: Unanimous) -> Option<(Vec<u32>, Usual)> {
+fn part_of(list: &[u32], voters: &Voters, verdicts: &Verdicts) -> Option<(Vec<u32>, Usual)> {
     let first = &list[..list.len().min(CANDIDATES)];
-    let backers = |&&a: &&u32| first.iter().filter(|&&b| unanimous(&[a, b])).count();
+    let backers = |&&a: &&u32| first.iter().filter(|&&b| verdicts.agree(&[a, b])).count();
     let leader = *first.iter().max_by_key(backers)?;
     let (mut part, mut usual) = (Vec::new(), Usual { anchor: leader, far_from: f32::MAX });
     let mut room = USUAL_ANCHORS;
     for &anchor in list {
-        if !unanimous(&[leader, anchor]) {
+        if !verdicts.agree(&[leader, anchor]) {
             part.push(anchor);
             continue;
         }

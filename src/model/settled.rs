@@ -1,5 +1,6 @@
 //! A shortcut for few columns: a grid of cells in which the vote is proven, with no search.
 
+use super::verdicts::Verdicts;
 use super::voters::Voters;
 use crate::comm::Comm;
 use crate::linalg::vectorized;
@@ -15,9 +16,6 @@ const MAX_CELL_BITS: u32 = 18;
 /// The grid is shared out among the ranks in up to 2^this cubes.
 const SHARED_BITS: u32 = 4;
 
-/// Tells whether any mix of the given anchors gives one answer.
-pub type Unanimous<'a> = &'a dyn Fn(&[u32]) -> bool;
-
 pub struct Settled {
     low: [f32; MAX_TREE_COLUMNS],
     cells_per_unit: [f32; MAX_TREE_COLUMNS],
@@ -30,7 +28,7 @@ pub struct Settled {
 impl Settled {
     /// Collective. `rows`, the same on every rank, sets only how fine the grid is: a proven vote
     /// is the one the search would give.
-    pub fn new(comm: &Comm, voters: &Voters, unanimous: Unanimous, rows: usize) -> Option<Self> {
+    pub fn new(comm: &Comm, voters: &Voters, verdicts: &Verdicts, rows: usize) -> Option<Self> {
         let axes = voters.anchors.ncols() as u32;
         let bits = (rows / ROWS_PER_CELL).max(1).ilog2().min(MAX_CELL_BITS) / axes;
         if axes as usize > MAX_TREE_COLUMNS || bits < 4 {
@@ -50,7 +48,7 @@ impl Settled {
         let (across, side) = (1 << (SHARED_BITS / axes), 1 << (bits - SHARED_BITS / axes));
         for cube in (comm.rank() as u32..u32::pow(across, axes)).step_by(comm.size()) {
             let corner = std::array::from_fn(|axis| cube / across.pow(axis as u32) % across * side);
-            grid.prove(voters, unanimous, &all, corner, side);
+            grid.prove(voters, verdicts, &all, corner, side);
         }
         comm.min(&mut grid.anchor);
         Some(grid)
@@ -60,7 +58,7 @@ impl Settled {
     fn prove(
         &mut self,
         voters: &Voters,
-        unanimous: Unanimous,
+        verdicts: &Verdicts,
         around: &[u32],
         corner: [u32; MAX_TREE_COLUMNS],
         side: u32,
@@ -78,7 +76,10 @@ impl Settled {
         let inner = corner[..axes].iter().all(|&cell| cell > 0 && cell + side < 1 << self.bits);
         let ranges =
             || near.iter().map(|&anchor| bounds.squared_range(voters.anchors.at(anchor as usize)));
-        if inner && unanimous(&near) && is_never_far(voters, &near, ranges().map(|range| range.1)) {
+        if inner
+            && verdicts.agree(&near)
+            && is_never_far(voters, &near, ranges().map(|range| range.1))
+        {
             for offset in 0..side.pow(axes as u32) {
                 let cell = |axis: usize| corner[axis] + offset / side.pow(axis as u32) % side;
                 let cell = (0..axes).fold(0, |number, axis| number << self.bits | cell(axis));
@@ -89,7 +90,7 @@ impl Settled {
             for part in 0..1 << axes {
                 let corner =
                     std::array::from_fn(|axis| corner[axis] + (part >> axis & 1) * side / 2);
-                self.prove(voters, unanimous, &near, corner, side / 2);
+                self.prove(voters, verdicts, &near, corner, side / 2);
             }
         }
     }

@@ -20,6 +20,8 @@ struct Settings {
     neighbors: usize,
     far_beyond: f32,
     usually_dropped: f32,
+    #[serde(default)]
+    keeps_directions: bool,
     thresholds: Thresholds,
     lists_fringes: bool,
     levels: usize,
@@ -85,6 +87,7 @@ impl Model {
             neighbors: voters.neighbors,
             far_beyond: voters.far_beyond,
             usually_dropped: preparation.usually_dropped,
+            keeps_directions: preparation.keeps_directions,
             thresholds: voters.thresholds,
             lists_fringes: voters.lists_fringes,
             levels: voters.levels.len(),
@@ -108,6 +111,7 @@ impl Model {
             preparation: Preparation {
                 steps: settings.steps,
                 usually_dropped: settings.usually_dropped,
+                keeps_directions: settings.keeps_directions,
                 centre: list(store, "model/centre")?,
                 scale: list(store, "model/scale")?,
                 projection: table("model/projection")?

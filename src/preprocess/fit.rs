@@ -6,7 +6,7 @@ use super::preparation::Preparation;
 use super::settings::{Cofactor, Metric, PreprocessSettings, Transform};
 use super::steps::length;
 use super::units::dominant_column;
-use crate::comm::{Comm, Spread, nth_smallest, share};
+use crate::comm::{Comm, Spread, nth_smallest};
 use crate::error::Result;
 use crate::io::input::Origin;
 use crate::io::source::Source;
@@ -14,6 +14,7 @@ use crate::linalg::{Padded, Sparse};
 use crate::matrix::{RowSlices, matrix, median};
 use crate::rng::Seed;
 use crate::sampling::{Sample, Sampler};
+use crate::shares::share;
 use ndarray::Array2;
 use serde::Serialize;
 use std::cell::RefCell;
@@ -99,8 +100,16 @@ impl Preparation {
         let off_centre = |row: &[f64]| row.iter().zip(&centre).filter(|(a, b)| a != b).count();
         let entries = sample.each().map(off_centre).sum::<usize>() / sample.nrows() + 1;
         let is_sparse = columns >= SPARSE_COLUMNS && entries * SPARSE_ONE_IN <= columns;
+        let has_directions = is_sparse && have_one_length(&sample);
         drop(sample);
-        let mut preparation = Self { steps, centre, scale, projection: None, usually_dropped: 0.0 };
+        let mut preparation = Self {
+            steps,
+            centre,
+            scale,
+            projection: None,
+            keeps_directions: false,
+            usually_dropped: 0.0,
+        };
 
         if let Some(count) = applied.pca.filter(|_| is_sparse && !standardize) {
             let rows = (SPARSE_ROWS.min(SPARSE_ENTRIES / entries) as f64 / usable) as usize;
@@ -108,6 +117,7 @@ impl Preparation {
             // As plain values, they travel with no encoding.
             let axes = comm.is_root().then(|| sparse_principal_axes(rows, count, seed));
             let lines = comm.all_gather(axes.as_ref().map_or(&[], Padded::lines));
+            preparation.keeps_directions = has_directions;
             preparation.projection = Some(Padded::from_lines(lines, count).into());
         } else if standardize || applied.pca.is_some() {
             let count = (sample_rows(source.columns()) as f64 / usable) as usize;
@@ -140,7 +150,8 @@ impl Preparation {
             let dropped = sampler
                 .draw(comm, drawn, 1, |tile, rows| {
                     let prepared = preparer.prepare(tile, |at| rows[at])?;
-                    Ok((matrix(prepared.dropped().collect(), 1), prepared.places()))
+                    let places = prepared.places();
+                    Ok((matrix(prepared.dropped, 1), places))
                 })?
                 .rows;
             preparation.usually_dropped =
@@ -190,6 +201,15 @@ impl Preparation {
             Ok((prepared.rows, places))
         })
     }
+}
+
+/// Whether the rows that are not empty have one length, as TF-IDF rows do. The length of such a
+/// row's projection says only how common its words are.
+fn have_one_length(rows: &Array2<f64>) -> bool {
+    let lengths = rows.each().map(|row| length(row.iter().copied())).filter(|&length| length > 0.0);
+    let (least, most) =
+        lengths.fold((f64::MAX, 0.0), |(low, high), own| (own.min(low), own.max(high)));
+    most <= 1.01 * least
 }
 
 /// Collective. Column medians, and scales that put a typical row, or each column's typical value,

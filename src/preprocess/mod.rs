@@ -5,6 +5,7 @@ mod fit;
 mod genes;
 mod pca;
 mod preparation;
+mod projection;
 mod settings;
 mod sparse;
 mod steps;

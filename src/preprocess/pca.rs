@@ -1,10 +1,11 @@
 //! Principal axes by randomized subspace iteration (Halko, Martinsson and Tropp 2011),
 //! whose cost is linear in the number of columns.
 
-use crate::comm::{Comm, ExactSum, Spread, block_share};
+use crate::comm::{Comm, ExactSum, Spread};
 use crate::linalg::{Padded, Sparse, largest_eigenpairs, orthonormalize, vectorized};
 use crate::matrix::{RowSlices, matrix, median};
 use crate::rng::Seed;
+use crate::shares::block_share;
 use ndarray::{Array1, Array2, Axis, s};
 use rand::RngExt;
 
@@ -12,6 +13,8 @@ use rand::RngExt;
 const BLOCK: usize = 256;
 const STEPS: f64 = (1_u64 << 28) as f64;
 const POWER_ITERATIONS: usize = 2;
+/// The rows that those take at least.
+const ROUGH_ROWS: usize = 2048;
 /// A row longer than this many median rows is shortened, so that it claims no axis alone.
 const LONGEST: f32 = 8.0;
 
@@ -19,6 +22,11 @@ const LONGEST: f32 = 8.0;
 const SPARSE_ITERATIONS: usize = 4;
 /// An axis with less than this share of the first one's variance is rounding, and is left at zero.
 const LEAST_VARIANCE: f64 = 1e-6;
+
+/// An axis keeps its length if this share of its variance lies between columns.
+const ENOUGH_SHARED: f32 = 0.5;
+/// Less than this much of that is as little as none. Where all axes lack it, they stay in proportion.
+const LEAST_SHARED: f32 = 0.3;
 
 /// How many vectors are iterated to find `count` axes.
 fn with_spares(count: usize) -> usize {
@@ -51,8 +59,29 @@ pub fn sparse_principal_axes(mut rows: Sparse<f32>, count: usize, seed: Seed) ->
         basis = centred(whitened(&image));
         image = gram_times(&basis);
     }
-    let turn = scaled_eigenvectors(basis.t().dot(&image).mapv(f64::from), count, LEAST_VARIANCE);
-    Padded::new(&turn.multiply(&basis)).multiply_sparse(&columns)
+    let projected = basis.t().dot(&image);
+    let turn = scaled_eigenvectors(projected.mapv(f64::from), count, LEAST_VARIANCE);
+    // Each of its columns has the length 1 / √variance.
+    let variances = turn.view().pow2().sum_axis(Axis(0)).mapv(f32::recip).to_vec();
+    let mut axes = Padded::new(&turn.multiply(&basis)).multiply_sparse(&columns);
+    damp_lone_columns(&mut axes, &columns, &variances);
+    axes
+}
+
+/// Shortens each axis whose variance is mostly that of single columns, and not of columns that vary
+/// together. It only sorts the rows by whether they have some common word.
+fn damp_lone_columns(axes: &mut Padded, columns: &Sparse<f32>, variances: &[f32]) {
+    let (mut axes, mut alone) = (axes.view_mut(), Array1::<f32>::zeros(variances.len()));
+    for (weights, column) in axes.rows().into_iter().zip(columns.outer_iterator()) {
+        let (sum, squares) =
+            column.data().iter().fold((0.0, 0.0), |(sum, squares), v| (sum + v, squares + v * v));
+        let variance = squares - sum * sum / columns.cols() as f32;
+        alone.zip_mut_with(&weights, |alone, weight| *alone += weight * weight * variance);
+    }
+    let factors = alone.iter().zip(variances).map(|(alone, all)| {
+        ((1.0 - alone / all.max(1e-30)) / ENOUGH_SHARED).clamp(LEAST_SHARED, 1.0).powi(2)
+    });
+    axes *= &Array1::from_iter(factors);
 }
 
 /// The first `count` eigenvectors of a nearly symmetric matrix, each over the root of its value.
@@ -120,7 +149,8 @@ fn gram_product(columns: &Sparse<f32>, vectors: &Array2<f32>) -> Array2<f32> {
 /// Collective. The leading `count` axes, as columns × count, of rows centred near the origin.
 pub fn principal_axes(comm: &Comm, rows: Spread<f32>, count: usize, seed: Seed) -> Array2<f32> {
     let (total, columns) = (rows.total, rows.width());
-    let mut local = rows.redeal(comm, block_share(total, BLOCK, comm.rank(), comm.size()));
+    let own = block_share(total, BLOCK, comm.rank(), comm.size());
+    let mut local = rows.redeal(comm, own.clone());
     let origin = vec![0.0; columns];
     let lengths: Vec<f32> =
         local.each().map(|row| crate::matrix::squared(row, &origin).sqrt()).collect();
@@ -130,31 +160,35 @@ pub fn principal_axes(comm: &Comm, rows: Spread<f32>, count: usize, seed: Seed) 
     for (mut row, length) in local.rows_mut().into_iter().zip(lengths) {
         row /= longest.max(length);
     }
-    let sum =
-        |local: &Array2<f32>, width, term: &dyn Fn(ndarray::ArrayView2<f32>) -> Array2<f32>| {
-            let mut sums = vec![ExactSum::ZERO; columns * width];
-            for block in local.axis_chunks_iter(Axis(0), BLOCK) {
-                let term = term(block);
-                vectorized(
-                    #[inline(always)]
-                    || {
-                        for (sum, &value) in sums.iter_mut().zip(term.flat()) {
-                            sum.add((f64::from(value) * STEPS).trunc());
-                        }
-                    },
-                );
-            }
-            comm.sum(&mut sums);
-            matrix(sums, width).mapv(|sum| (sum.steps() / STEPS / total as f64) as f32)
-        };
+    let sum = |local: &Array2<f32>,
+               width,
+               one_in: usize,
+               term: &dyn Fn(ndarray::ArrayView2<f32>) -> Array2<f32>| {
+        let mut sums = vec![ExactSum::ZERO; columns * width];
+        let blocks = local.axis_chunks_iter(Axis(0), BLOCK).zip(own.start / BLOCK..);
+        for (block, _) in blocks.filter(|(_, number)| number % one_in == 0) {
+            let term = term(block);
+            vectorized(
+                #[inline(always)]
+                || {
+                    for (sum, &value) in sums.iter_mut().zip(term.flat()) {
+                        sum.add((f64::from(value) * STEPS).trunc());
+                    }
+                },
+            );
+        }
+        comm.sum(&mut sums);
+        matrix(sums, width).mapv(|sum| (sum.steps() / STEPS / total as f64) as f32)
+    };
     let mean: Array1<f32> =
-        sum(&local, 1, &|block| block.sum_axis(Axis(0)).insert_axis(Axis(1))).remove_axis(Axis(1));
+        sum(&local, 1, 1, &|block| block.sum_axis(Axis(0)).insert_axis(Axis(1)))
+            .remove_axis(Axis(1));
     local -= &mean;
 
     let width = with_spares(count).min(columns);
-    let covariance_times = |basis: &Array2<f32>| {
+    let covariance_times = |basis: &Array2<f32>, one_in: usize| {
         let basis = Padded::new(basis);
-        sum(&local, width, &|block| {
+        sum(&local, width, one_in, &|block| {
             Padded::new(&basis.multiply(&block)).multiply_transposed(&block)
         })
     };
@@ -162,11 +196,12 @@ pub fn principal_axes(comm: &Comm, rows: Spread<f32>, count: usize, seed: Seed) 
     let scale = (columns as f32).sqrt().recip();
     let mut basis =
         Array2::from_shape_simple_fn((columns, width), || (rng.random::<f32>() - 0.5) * scale);
-    for _ in 0..=POWER_ITERATIONS {
-        let image = covariance_times(&basis);
+    // The first steps are rough anyway, and take only some of the blocks.
+    for one_in in [(total / ROUGH_ROWS).max(1); POWER_ITERATIONS].into_iter().chain([1]) {
+        let image = covariance_times(&basis, one_in);
         basis = comm.on_root(|| orthonormalize(image));
     }
-    let image = covariance_times(&basis);
+    let image = covariance_times(&basis, 1);
     comm.on_root(|| {
         let projected = basis.t().dot(&image).mapv(f64::from);
         let pairs =

@@ -1,5 +1,6 @@
 //! The fitted steps that turn a source's values into prepared rows.
 
+use super::projection::Projection;
 use super::sparse::SparseSteps;
 use super::steps::RowSteps;
 use crate::error::Result;
@@ -12,8 +13,6 @@ use std::sync::Arc;
 
 /// Prepared values are clamped here, so that squared distances stay finite in f32.
 const LARGEST: f64 = 1e15;
-/// A row's squares are summed in these fixed lanes, whether it is dense or sparse.
-const LANES: usize = 16;
 
 /// The fitted steps: the row steps, `(x − centre) · scale` in f64, then the projection.
 #[derive(Debug, Clone)]
@@ -23,6 +22,8 @@ pub struct Preparation {
     pub scale: Vec<f64>,
     /// columns × components
     pub projection: Option<Arc<Padded>>,
+    /// Whether projected rows are scaled to length 1.
+    pub keeps_directions: bool,
     /// The squared length that the projection drops from an ordinary row, at the most.
     pub usually_dropped: f32,
 }
@@ -67,8 +68,15 @@ impl Preparation {
             steps,
             centre: self.centre.repeat(repeats),
             scale: self.scale.repeat(repeats),
-            projection: self.projection.as_deref(),
+            projection: self.projection(),
         }
+    }
+
+    pub fn projection(&self) -> Option<Projection<'_>> {
+        Some(Projection {
+            axes: self.projection.as_deref()?,
+            keeps_directions: self.keeps_directions,
+        })
     }
 }
 
@@ -80,42 +88,16 @@ pub struct Preparer<'a> {
     sparse: SparseSteps,
     centre: Vec<f64>,
     scale: Vec<f64>,
-    projection: Option<&'a Padded>,
+    projection: Option<Projection<'a>>,
 }
 
 /// A tile's usable rows.
 pub struct Prepared {
     pub rows: Array2<f32>,
-    /// The rows before the projection, if there is one.
-    unprojected: Option<Unprojected>,
+    /// The squared length that the projection took from each row; nothing without a projection.
+    pub dropped: Vec<f32>,
     /// The rows' places in the tile; `None` if all were usable.
     pub usable: Option<Vec<usize>>,
-}
-
-enum Unprojected {
-    Dense(Array2<f32>),
-    Sparse(Sparse<f32>),
-}
-
-fn squared_length(row: &[f32]) -> f32 {
-    let (mut sums, (whole, rest)) = ([0.0; LANES], row.as_chunks::<LANES>());
-    let mut add = |values: &[f32]| sums.iter_mut().zip(values).for_each(|(sum, v)| *sum += v * v);
-    whole.iter().for_each(|values| add(values));
-    add(rest);
-    sums.iter().sum()
-}
-
-impl Unprojected {
-    fn squared_length(&self, row: usize) -> f32 {
-        match self {
-            Self::Dense(rows) => squared_length(rows.at(row)),
-            Self::Sparse(rows) => {
-                let (mut sums, row) = ([0.0; LANES], rows.outer_view(row).expect("the row exists"));
-                row.iter().for_each(|(column, value)| sums[column % LANES] += value * value);
-                sums.iter().sum()
-            }
-        }
-    }
 }
 
 #[inline(always)]
@@ -128,14 +110,6 @@ impl Prepared {
     /// The usable rows' places in the tile.
     pub fn places(&self) -> Vec<usize> {
         self.usable.clone().unwrap_or_else(|| (0..self.rows.nrows()).collect())
-    }
-
-    /// The squared length that the projection took from each row; nothing without a projection.
-    pub fn dropped(&self) -> impl Iterator<Item = f32> {
-        self.unprojected.iter().flat_map(|before| {
-            let after = self.rows.each().map(squared_length).enumerate();
-            after.map(|(row, after)| (before.squared_length(row) - after).max(0.0))
-        })
     }
 }
 
@@ -158,25 +132,15 @@ impl Preparer<'_> {
 
     /// `row_number` turns a place in the tile into a row of the input, for messages.
     pub fn prepare(&self, tile: &Tile, row_number: impl Fn(usize) -> usize) -> Result<Prepared> {
-        if let Some(axes) = &self.projection
-            && let Some(entries) = self.rescale_sparse(tile)
-        {
-            let rows = axes.multiply_sparse(&entries).unpadded();
-            return Ok(Prepared {
-                rows,
-                unprojected: Some(Unprojected::Sparse(entries)),
-                usable: None,
-            });
-        }
-        let Prepared { rows, usable, .. } = self.unprojected(tile, row_number)?;
-        Ok(match &self.projection {
-            Some(axes) => Prepared {
-                rows: axes.multiply(&rows),
-                unprojected: Some(Unprojected::Dense(rows)),
-                usable,
-            },
-            None => Prepared { rows, unprojected: None, usable },
-        })
+        let Some(projection) = self.projection else { return self.unprojected(tile, row_number) };
+        let ((rows, dropped), usable) = match self.rescale_sparse(tile) {
+            Some(entries) => (projection.of_sparse(&entries), None),
+            None => {
+                let dense = self.unprojected(tile, row_number)?;
+                (projection.of_dense(&dense.rows), dense.usable)
+            }
+        };
+        Ok(Prepared { rows, dropped, usable })
     }
 
     /// The usable rows before any projection, without their zeros, and their places in the tile.
@@ -206,7 +170,7 @@ impl Preparer<'_> {
                 (self.rescale(&values).0, Some(usable))
             }
         };
-        Ok(Prepared { rows, unprojected: None, usable })
+        Ok(Prepared { rows, dropped: Vec::new(), usable })
     }
 
     fn rescale_sparse(&self, tile: &Tile) -> Option<Sparse<f32>> {

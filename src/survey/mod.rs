@@ -107,7 +107,7 @@ fn choose_search(comm: &Comm, fit: &FitRows, exact: bool, seed: Seed) -> Search 
         blocks: fit.distinct / (16 * count),
         block: 0,
     };
-    Search::Lists(centres.choose(&Data::new(comm, fit, &search), seed).into())
+    Search::around(&centres.choose(&Data::new(comm, fit, &search), seed))
 }
 
 /// Collective. The dimension that the rows fill locally, by Levina and Bickel's (2004) maximum
