@@ -215,6 +215,15 @@ def test_two_must_links_choose_which_blobs_are_joined(tmp_path, spacing, partner
     assert result.summary["fit"]["guidance"]["must_link"]["broken"] == 0
 
 
+def test_a_must_link_from_an_outlier_counts_for_its_nearest_blob(tmp_path):
+    x, y = blobs([300] * 3, columns=1, spacing=30)
+    x = np.c_[x, np.random.default_rng(1).normal(size=len(x))]
+    x[0, 1] = 6.5
+    same = write_pairs(tmp_path / "same.csv", [(0, 899)])
+    result = cluster(save(tmp_path / "data.h5", x), k=2, input__must_link=same)
+    assert adjusted_rand_score(y == 1, result.labels) == 1
+
+
 def test_cannot_links_part_groups_and_broken_pairs_are_counted(tmp_path):
     path, y = around(tmp_path, [[0, 0], [7, 0], [40, 0]])
     assert numbers(cluster(path, k=2), y) == [0, 0, 1]

@@ -31,6 +31,14 @@ def test_each_kind_at_random_sizes_and_distances(tmp_path, kind, seed):
     assert_every_class_is_found(tmp_path, hard_cases.varied(kind, rng), seed)
 
 
+@pytest.mark.parametrize("k", [2, "auto"])
+def test_thin_spirals_that_run_side_by_side_stay_apart(tmp_path, k):
+    rng, y = np.random.default_rng(0), np.arange(800) % 2
+    turn = np.sqrt(np.linspace(3**2, 18**2, len(y))) + rng.normal(0, 0.01, len(y))
+    x = turn[:, None] * np.c_[np.cos(turn + np.pi * y), np.sin(turn + np.pi * y)]
+    assert ari(y, cluster(save(tmp_path / "data.h5", x), k=k).labels) == 1
+
+
 @pytest.mark.parametrize("k, rows, columns", [(300, 100, 2), (300, 40, 30), (1000, 30, 2)])
 def test_auto_counts_many_blobs(tmp_path, k, rows, columns):
     x, y = hard_cases.blobs(np.random.default_rng(0), [rows] * k, columns, 10)

@@ -8,8 +8,9 @@ pub trait Linkage {
     /// What lies between two groups. Links add up as groups join.
     type Link: Copy + AddAssign;
 
-    /// Higher joins sooner. `None` keeps the pair apart as they are.
-    fn score(&self, a: usize, b: usize, link: &Self::Link) -> Option<f32>;
+    /// Higher joins sooner. `None` keeps the pair apart as they are. A score that is below `least`
+    /// need not be worked out, and may be `None` too.
+    fn score(&self, a: usize, b: usize, link: &Self::Link, least: f32) -> Option<f32>;
 
     /// Group `kept` takes in group `gone`.
     fn join(&mut self, kept: usize, gone: usize, link: &Self::Link);
@@ -17,6 +18,16 @@ pub trait Linkage {
 
 /// Each group's links to others. A link stands in both groups' lists, and may be split in several.
 pub type Links<L> = Vec<Vec<(u32, L)>>;
+
+/// The links of `count` groups, from a list that has each link once.
+pub fn links_of<L: Copy>(count: usize, list: impl Iterator<Item = ([u32; 2], L)>) -> Links<L> {
+    let mut links = vec![Vec::new(); count];
+    for ([from, to], link) in list {
+        links[from as usize].push((to, link));
+        links[to as usize].push((from, link));
+    }
+    links
+}
 
 /// A group's best partner, as it was after `merges` merges.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -87,11 +98,14 @@ impl<T: Linkage> Merger<'_, T> {
             }
         }
         links.truncate(kept);
-        let scored = links.iter().filter_map(|(partner, link)| {
-            let score = self.linkage.score(group as usize, *partner as usize, link)?;
-            Some((sortable(score.to_bits() as i32), *partner))
-        });
-        let best = scored.max();
+        let (mut best, mut least) = (None, f32::NEG_INFINITY);
+        for (partner, link) in &links {
+            if let Some(score) = self.linkage.score(group as usize, *partner as usize, link, least)
+            {
+                best = best.max(Some((sortable(score.to_bits() as i32), *partner)));
+                least = least.max(score);
+            }
+        }
         self.links[group as usize] = links;
         best.map(|(score, partner)| Offer { score, group, partner, merges: self.merges.len() })
     }
@@ -129,7 +143,7 @@ mod tests {
     impl Linkage for Growing {
         type Link = f32;
 
-        fn score(&self, a: usize, b: usize, link: &f32) -> Option<f32> {
+        fn score(&self, a: usize, b: usize, link: &f32, _: f32) -> Option<f32> {
             Some((link / self.0[a].min(self.0[b])).ln())
         }
 

@@ -1,6 +1,6 @@
 //! The clumps as a graph: what each holds, and what lies between two.
 
-use super::agglomerate::Links;
+use super::agglomerate::{Links, links_of};
 use super::clumps::Clumping;
 use super::pairs::{Pair, Sway};
 use super::shape::{AXES, Shape};
@@ -43,6 +43,8 @@ pub struct Bond {
     /// The seeds on the border, and the sum of their sparseness.
     pub border: f32,
     pub sparseness: f32,
+    /// The length of the shortest strand across, on the scale of sparseness.
+    pub narrowest: f32,
     /// The least squared distance between two of their clumps.
     pub squared_gap: f32,
     /// The must-links and the cannot-links across.
@@ -65,6 +67,7 @@ impl Bond {
         shared: 0.0,
         border: 0.0,
         sparseness: 0.0,
+        narrowest: f32::INFINITY,
         squared_gap: f32::INFINITY,
         pairs: [0.0; 2],
     };
@@ -90,6 +93,7 @@ impl std::ops::AddAssign for Bond {
         self.shared += other.shared;
         self.border += other.border;
         self.sparseness += other.sparseness;
+        self.narrowest = self.narrowest.min(other.narrowest);
         self.squared_gap = self.squared_gap.min(other.squared_gap);
         self.pairs = [0, 1].map(|kind| self.pairs[kind] + other.pairs[kind]);
     }
@@ -155,16 +159,15 @@ impl Bonds {
         }
 
         let shares = cluster_shares(web, anchoring, clumping);
-        let mut links = vec![Vec::new(); groups.len()];
-        for ([a, b], mut bond) in bonds {
+        let completed = bonds.into_iter().map(|([a, b], mut bond)| {
             bond.squared_gap = squared([a, b]);
             bond.shared = match &shares {
                 Some(shares) => shares.row(a as usize).dot(&shares.row(b as usize)),
                 None => bond.rows,
             };
-            links[a as usize].push((b, bond));
-            links[b as usize].push((a, bond));
-        }
+            ([a, b], bond)
+        });
+        let links = links_of(groups.len(), completed);
         Self {
             groups,
             links,
@@ -225,6 +228,7 @@ fn along_strands(
                 agreed: strand.rows * labels.as_ref().map_or(1.0, |labels| agreement(labels, ends)),
                 border: strand.even,
                 sparseness: strand.even * web.sparseness[ends[0]].midpoint(web.sparseness[ends[1]]),
+                narrowest: web.sparseness[ends[0]] + strand.stretch.max(1e-30).ln() / 2.0,
                 ..Bond::NONE
             };
         }

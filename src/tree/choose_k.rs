@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 /// or clear space tells them apart.
 const FEW_DIMENSIONS: f32 = 3.5;
 /// A valley is real from this depth, plus the chance depth on a border of its length.
-const LEAST_VALLEY: f32 = 0.35;
-const CHANCE_VALLEY: f32 = 0.9;
+const LEAST_VALLEY: f32 = 0.25;
+const CHANCE_VALLEY: f32 = 1.0;
 /// In more dimensions, a real border leaks less than this. A cut through one lump leaks 0.2 to 1.
 const MOST_LEAK: f32 = 0.13;
 /// A border that leaks less than this is clear space.

@@ -1,7 +1,7 @@
 //! The tree's lower merges: seeds gather into clumps, which follow the consensus's parts but
 //! never span a gap that the cut overlooked.
 
-use super::agglomerate::{Linkage, agglomerate, groups_after};
+use super::agglomerate::{Linkage, agglomerate, groups_after, links_of};
 use super::web::{Strand, Web};
 use crate::comm::Comm;
 use crate::matrix::RowSlices;
@@ -142,11 +142,7 @@ impl Clumps {
     }
 
     fn merge(&mut self, strands: impl Iterator<Item = Strand>) -> Vec<[u32; 2]> {
-        let mut links = vec![Vec::new(); self.rows.len()];
-        for Strand { from, to, rows, .. } in strands {
-            links[from as usize].push((to, rows));
-            links[to as usize].push((from, rows));
-        }
+        let links = links_of(self.rows.len(), strands.map(Strand::link));
         agglomerate(self, links)
     }
 }
@@ -155,7 +151,7 @@ impl Linkage for Clumps {
     type Link = f32;
 
     #[inline]
-    fn score(&self, a: usize, b: usize, &link: &f32) -> Option<f32> {
+    fn score(&self, a: usize, b: usize, &link: &f32, _: f32) -> Option<f32> {
         let small = if (self.rows[a], a) < (self.rows[b], b) { a } else { b };
         let (rows, outward) = (self.rows[small], self.outward[small]);
         let weight = match self.part[a] == self.part[b] {

@@ -59,11 +59,12 @@ pub(super) fn grow_on(
 ) -> (Grown, Vec<Split>) {
     let &TreeSettings { leaves, keeps_parts, least_rows, dimension, pairs, .. } = settings;
     let clumping = Clumping::new(&seeds.points, web, lower, least_rows, keeps_parts);
-    let pairs = Vec::from_iter(pairs.iter().filter_map(|pair| {
-        let [a, b] =
-            pair.ends.map(|anchor| clumping.of_seed[web.seed_of[anchor as usize] as usize]);
-        Some(Pair { ends: [a?, b?], ..*pair })
-    }));
+    let top = groups_after(seeds.count(), &clumping.merges);
+    // An outlier goes with its nearest clump.
+    let clump = |seed: u32| clumping.of_seed[top[seed as usize] as usize].expect("it has rows");
+    let of_clumps =
+        |pair: &Pair| Pair { ends: pair.ends.map(|at| clump(web.seed_of[at as usize])), ..*pair };
+    let pairs = Vec::from_iter(pairs.iter().map(of_clumps));
     let bonds = Bonds::new(&seeds.points, web, anchoring, &clumping, keeps_parts, &pairs);
     let mut upper = ties::merge(bonds.clone(), Weights::USUAL, dimension, keeps_parts);
     let from_root =
@@ -92,10 +93,7 @@ pub(super) fn grow_on(
     let ties = Vec::from_iter(splits.iter().map(|split| split.tie));
     let tree = Tree::new(&seed_of, count, &merges, leaves, &ties);
     let rivals = (!keeps_parts && !is_swayed).then(|| {
-        let top = groups_after(count, &clumping.merges);
-        let clump =
-            |&seed: &u32| clumping.of_seed[top[seed as usize] as usize].expect("it has rows");
-        let clumps = Vec::from_iter(seed_of.iter().map(clump));
+        let clumps = Vec::from_iter(seed_of.iter().copied().map(clump));
         Start::new(&bonds, &upper, &clumps, settings.k.max(candidates[0].k), dimension)
     });
     (Grown { tree, candidates, rivals }, splits)

@@ -47,6 +47,9 @@ const GAP_POWER: f32 = 0.6;
 const DEEPEST: f32 = 3.0;
 /// Seeds' worth of the deepest valley that every border starts with: one with no seeds is empty.
 const EMPTY_BORDER: f32 = 0.3;
+/// The valley that a gap counts as, if it is as wide as a seed's usual link is long. With more,
+/// chance gaps would break a curve.
+const SPACE: f32 = 0.5;
 /// Below the first, groups lie around each other and their centres say nothing. Past the second,
 /// they do not touch.
 const SEPARATIONS: [f32; 2] = [0.5, 3.2];
@@ -103,10 +106,14 @@ impl Ties {
     fn valley(&self, a: &Group, b: &Group, bond: &Bond) -> f32 {
         let inside = (a.sparseness / a.seeds).max(b.sparseness / b.seeds);
         let fall = (bond.sparseness - inside * bond.border) * self.dimension;
-        ((fall + EMPTY_BORDER * DEEPEST) / (bond.border + EMPTY_BORDER)).min(DEEPEST)
+        let thinning = (fall + EMPTY_BORDER * DEEPEST) / (bond.border + EMPTY_BORDER);
+        // Curves that run side by side are no thinner for the space between them.
+        let space = SPACE * (2.0 * (bond.narrowest - inside)).exp();
+        thinning.max(space).min(DEEPEST)
     }
 
-    fn tie(&self, a: &Group, b: &Group, bond: &Bond) -> f32 {
+    /// The tie is this, less [`Self::apart`].
+    fn pull(&self, a: &Group, b: &Group, bond: &Bond) -> f32 {
         let weights = &self.weights;
         let gap = (bond.squared_gap / self.squared_spacing).clamp(1.0, WIDEST_GAP);
         let (smaller, larger) = (a.rows.min(b.rows), a.rows.max(b.rows));
@@ -117,42 +124,44 @@ impl Ties {
         let size = weights.smaller * log_share(smaller) + weights.larger * log_share(larger);
         let spacing = f64::from(self.squared_spacing);
         let spread = a.shape.spread_with(&b.shape, spacing) / spacing;
-        let separation =
-            (a.shape.separation(&b.shape) as f32).clamp(SEPARATIONS[0], SEPARATIONS[1]);
         let certainty = (4.0 / self.dimension.max(2.0)).powi(2);
         link - size
             - weights.spread * (spread + 1e-3).ln() as f32
             - weights.valley * certainty * self.valley(a, b, bond).max(0.0)
-            - weights.separation * separation.ln()
+    }
+
+    fn apart(&self, separation: f64) -> f32 {
+        self.weights.separation * (separation as f32).clamp(SEPARATIONS[0], SEPARATIONS[1]).ln()
     }
 }
 
 impl Linkage for Ties {
     type Link = Bond;
 
-    fn score(&self, a: usize, b: usize, bond: &Bond) -> Option<f32> {
+    fn score(&self, a: usize, b: usize, bond: &Bond, least: f32) -> Option<f32> {
         let (a, b) = (&self.groups[a], &self.groups[b]);
         let across = self.keeps_parts && a.part != b.part;
         let sway =
             self.sway.between([a.rows, b.rows].map(|rows| rows / self.total_rows), bond.pairs);
         // No number of pairs may join two parts before each is whole.
         let most = if self.keeps_parts { ACROSS_PARTS / 4.0 } else { f32::MAX };
-        Some(
-            self.tie(a, b, bond) + sway.clamp(-most, most)
-                - if across { ACROSS_PARTS } else { 0.0 },
-        )
+        let (pull, behind) = (self.pull(a, b, bond), if across { ACROSS_PARTS } else { 0.0 });
+        let score = |separation| pull - self.apart(separation) + sway.clamp(-most, most) - behind;
+        // The separation costs more than all the rest.
+        (score(0.0) >= least).then(|| score(a.shape.separation(&b.shape)))
     }
 
     fn join(&mut self, kept: usize, gone: usize, bond: &Bond) {
         let (a, b) = (&self.groups[kept], &self.groups[gone]);
         let through_lump = (NEIGHBORS as f32 / (a.seeds + b.seeds)).powf(self.dimension.recip());
+        let separation = a.shape.separation(&b.shape);
         self.splits.push(Split {
-            tie: self.tie(a, b, bond),
+            tie: self.pull(a, b, bond) - self.apart(separation),
             rows: a.rows.min(b.rows),
             share: a.rows.min(b.rows) / self.total_rows,
             valley: self.valley(a, b, bond),
             border: bond.border,
-            separation: a.shape.separation(&b.shape).min(1e6) as f32,
+            separation: separation.min(1e6) as f32,
             leak: bond.rows * (a.rows.recip() + b.rows.recip()) / through_lump,
         });
         let [a, b] = self.groups.get_disjoint_mut([kept, gone]).expect("two groups");

@@ -1,5 +1,6 @@
 //! The seeds as a weighted graph: how many rows each stands for, and how they are linked.
 
+use super::agglomerate::links_of;
 use crate::comm::Comm;
 use crate::consensus::Anchoring;
 use crate::linalg::{Padded, Sparse, sparse::product, sum_rows};
@@ -24,6 +25,14 @@ pub struct Strand {
     pub rows: f32,
     /// Its share of `from` when all neighbours count alike, halved likewise.
     pub even: f32,
+    /// Its squared length over the mean of its seed's.
+    pub stretch: f32,
+}
+
+impl Strand {
+    pub fn link(self) -> ([u32; 2], f32) {
+        ([self.from, self.to], self.rows)
+    }
 }
 
 pub struct Web {
@@ -63,11 +72,18 @@ impl Web {
             weights.clear();
             weights.extend(squared.iter().map(|own| ((squared[0] - own) * rate).exp()));
             let scale = rows[from as usize] / weights.iter().sum::<f32>();
+            let mean = (squared.iter().sum::<f32>() / squared.len() as f32).max(1e-30);
             for ((&to, &squared), weight) in others.iter().zip(squared).zip(&weights) {
                 let half = seeds.firmness(to, squared) / 2.0;
                 if rows[to as usize] > 0.0 {
                     let even = half / others.len() as f32;
-                    strands.push(Strand { from, to, rows: half * weight * scale, even });
+                    strands.push(Strand {
+                        from,
+                        to,
+                        rows: half * weight * scale,
+                        even,
+                        stretch: squared / mean,
+                    });
                 }
             }
         }
@@ -117,11 +133,7 @@ impl Web {
 
     /// seeds × seeds. A seed with no links is its own neighbour.
     fn mean_of_neighbours(&self) -> Sparse<f32> {
-        let mut links = vec![Vec::new(); self.rows.len()];
-        for &Strand { from, to, rows, .. } in &self.strands {
-            links[from as usize].push((to, rows));
-            links[to as usize].push((from, rows));
-        }
+        let links = links_of(self.rows.len(), self.strands.iter().copied().map(Strand::link));
         let shares = links.into_iter().zip(0..).map(|(mut links, seed)| {
             let total: f32 = links.iter().map(|link| link.1).sum();
             links.iter_mut().for_each(|link| link.1 /= total);
