@@ -123,16 +123,10 @@ def in_python(feature: str, data: dict[str, Array], threads: int) -> Timed:
     old, new, srec = data["old"], data["new"], partial(SREC, n_jobs=threads)
     model = load("model.h5").set_params(n_jobs=threads, outlier_scores=feature == "outlier scores")
 
-    def levels() -> Array:
-        fitted = srec(GROUPS).fit(old)
-        for k in (2 * GROUPS, PARTS * GROUPS):
-            fitted.predict(old, k)
-        return fitted.labels_
-
     calls: dict[str, Callable[[], Array]] = {
         "fit": lambda: srec(GROUPS).fit_predict(old),
         "auto": lambda: srec().fit_predict(old),
-        "list of k": levels,
+        "list of k": lambda: srec([GROUPS, 2 * GROUPS, PARTS * GROUPS]).fit_predict(old),
         "impute": lambda: srec(GROUPS, missing="impute").fit_predict(data["holed"]),
         "known": lambda: srec(GROUPS).fit_predict(old, known=data["known"]),
         "pairs": lambda: srec(GROUPS).fit_predict(

@@ -7,7 +7,6 @@ import shutil
 import tracemalloc
 
 import anndata
-import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -50,15 +49,6 @@ def test_scikit_learns_checks_pass():
     # It is skipped unless SciPy was started in its array API mode.
     others.pop("check_array_api_input", None)
     assert len(checks) > 40 and others == {}
-
-
-def test_n_jobs_follows_scikit_learns_glossary():
-    def threads(**parameters):
-        return SREC(**parameters)._request()[1]
-
-    assert (threads(), threads(n_jobs=None), threads(n_jobs=3)) == (None, 1, 3)
-    with joblib.parallel_config(n_jobs=5):
-        assert (threads(n_jobs=None), threads(n_jobs=3)) == (5, 3)
 
 
 def test_too_few_iterations_give_a_convergence_warning():

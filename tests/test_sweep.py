@@ -259,7 +259,7 @@ def report(case):
     path = case.folder / "page.html"
     result = case.fit(output__report=str(path))
     page = re.sub(r"base64,[^\"]*", "", path.read_text())
-    assert f"<b>{count(result.labels)}</b>clusters" in page
+    assert f"<b>{count(result.labels)}</b>cluster" in page
     assert not re.search(r"\b(NaN|inf)\b", page)
 
 

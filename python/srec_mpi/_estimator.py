@@ -66,9 +66,8 @@ class SREC(ClusterMixin, BaseEstimator):
         Any other config keys, as in `{"cluster.members": 10}`. They win over the parameters.
     random_state : int, RandomState or None
         The program's `seed`. None draws one from NumPy's global generator.
-    n_jobs : int or None
-        The most threads to run on. -1 means every usable core, and -2 all but one. None means 1,
-        or what `joblib.parallel_config` has set.
+    n_jobs : int, optional
+        The most threads to run on. None and -1 mean every usable core, and -2 all but one.
     verbose : bool
         Whether to print progress on `sys.stderr`.
 
@@ -129,7 +128,7 @@ class SREC(ClusterMixin, BaseEstimator):
         outlier_scores: bool = False,
         settings: Mapping[str, Any] | None = None,
         random_state: int | np.random.RandomState | None = 0,
-        n_jobs: int | None = -1,
+        n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
         self.n_clusters = n_clusters

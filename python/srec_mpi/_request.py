@@ -7,7 +7,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from joblib import cpu_count, effective_n_jobs
+from joblib import cpu_count
 from sklearn.utils import check_random_state
 
 Request = tuple[list[tuple[str, str]], int | None]
@@ -16,16 +16,9 @@ Request = tuple[list[tuple[str, str]], int | None]
 
 def request(settings: Mapping[str, Any], n_jobs: int | None) -> Request:
     """A key whose value is None keeps the program's default."""
-    given = [(key, _toml(value)) for key, value in settings.items() if value is not None]
-    return given, _threads(n_jobs)
-
-
-def _threads(n_jobs: int | None) -> int | None:
-    """None stands for every usable core, which the engine counts."""
-    count = effective_n_jobs(None) if n_jobs is None else operator.index(n_jobs)
-    if count == -1:
-        return None
-    return max(cpu_count() + 1 + count, 1) if count < 0 else count
+    if n_jobs is not None and operator.index(n_jobs) < 0:
+        n_jobs = max(cpu_count() + 1 + n_jobs, 1)
+    return [(key, _toml(value)) for key, value in settings.items() if value is not None], n_jobs
 
 
 def seed_of(random_state: int | np.random.RandomState | None) -> int:

@@ -115,7 +115,7 @@ fn headline(summary: &Summary, tables: &Tables) -> Markup {
     let facts = [
         ("row", "rows", Some(count(summary.rows))),
         ("column", "columns", Some(count(summary.columns))),
-        ("clusters", "clusters", Some(count(tables.filled.len()))),
+        ("cluster", "clusters", Some(count(tables.filled.len()))),
         ("fringe row", "fringe rows", level.fringe_rows.map(count)),
         (
             "skipped row",
