@@ -7,7 +7,7 @@ pub use guided::{Drift, Guidance, Merge, PairCount, Update};
 use crate::io::counted;
 use crate::member::MemberReport;
 use crate::metrics::Scores;
-use crate::model::RareGroup;
+use crate::model::{RareGroup, Voters};
 use crate::timing::PhaseTime;
 use crate::tree::Candidate;
 use serde::{Deserialize, Serialize};
@@ -113,13 +113,16 @@ impl Summary {
 
 impl FitSummary {
     /// The rare groups that became clusters add to the k that `"auto"` chose, and to finer ones.
-    pub fn count_rare_groups(&mut self, groups: &[RareGroup]) {
+    pub fn count_rare_groups(&mut self, groups: &[RareGroup], voters: &Voters) {
         let added = groups.iter().filter(|group| group.is_cluster).count();
         let chosen = self.k_candidates.first().map_or(0, |chosen| chosen.k);
         self.k_candidates
             .iter_mut()
             .filter(|level| level.k >= chosen)
             .for_each(|level| level.k += added);
+        if let Some((guidance, classes)) = self.guidance.as_mut().zip(voters.cluster_classes(0)) {
+            guidance.cluster_classes = classes;
+        }
     }
 
     /// What `k = "auto"` found, in words.

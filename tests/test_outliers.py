@@ -93,6 +93,21 @@ def test_a_rare_group_becomes_a_cluster(tmp_path, rows, rare, columns, k):
         assert np.array_equal(other.labels, result.labels)
 
 
+def test_a_guided_fit_gives_a_rare_group_a_cluster_unless_a_must_link_holds_it(tmp_path):
+    x, y = with_rare_group(60_000, 20, 2)
+    path = save(tmp_path / "data.h5", x, expert=np.where(np.arange(len(y)) % 6000 == 50, y, -1))
+    known = cluster(path, fit_rows=3000, input__known="expert")
+    assert ari(y, known.labels) > 0.999 and np.array_equal(known.labels == 3, y == 3)
+    assert known.summary["fit"]["guidance"]["cluster_classes"][3] == ""
+    assert np.array_equal(predict(known, path).labels, known.labels)
+
+    for row in (1, len(y) - 1):
+        (tmp_path / "same.csv").write_text(f"a,b\n0,{row}\n")
+        linked = cluster(path, fit_rows=3000, input__must_link=str(tmp_path / "same.csv"))
+        [group] = linked.summary["rare_groups"]
+        assert group["is_cluster"] == (y[row] == 0)
+
+
 def test_a_rare_group_with_no_room_is_named(tmp_path):
     x, y = with_rare_group(100_000, 40, 2)
     path = save(tmp_path / "data.h5", x)

@@ -47,7 +47,7 @@ pub fn learn(
                 Ok(())
             })
         })?;
-        summary.count_rare_groups(&groups);
+        summary.count_rare_groups(&groups, &model.voters);
         Ok((model, summary))
     };
     let learnt = run(threads.unwrap_or_else(usable_cores), watch, |comm, clock| {

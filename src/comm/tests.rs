@@ -3,6 +3,7 @@
 use super::*;
 use crate::error::{Error, Result};
 use crate::matrix::{RowSlices, matrix};
+use crate::shares::share;
 use std::process::{Command, Output, Stdio};
 
 /// Rank `rank`'s values. Every third rank has none, and a large `scale` splits MPI's messages.

@@ -53,9 +53,9 @@ pub fn by_tree(
         grow(comm, seeds, &anchoring, &settings);
     let rivals = rivals.map(|start| start.grow(comm, seed.stage("consensus").stage("rivals")));
     let (real_clusters, is_open) = (k_candidates[0].k, plan.settings.levels().is_empty());
+    let open_level = if known.is_empty() { real_clusters } else { anchoring.labels_on_seeds() };
     let levels = match plan.settings.levels() {
-        [] if known.is_empty() => vec![k_candidates[0].k],
-        [] => vec![anchoring.labels_on_seeds()],
+        [] => vec![open_level],
         given => given.to_vec(),
     };
     k_candidates.retain(|_| known.is_empty() && is_open);
@@ -64,11 +64,7 @@ pub fn by_tree(
     let alike = tree.clusters(real_clusters.max(levels[0]));
     let voters = Voters::on_anchors(data, survey.seeds(), &anchoring, &alike);
     let most = levels.iter().copied().max().filter(|_| !is_open).unwrap_or(MAX_CLUSTERS);
-    let room = (!plan.keeps_parts && guide.guide.is_empty()).then_some(Room {
-        real_clusters,
-        most,
-        is_open,
-    });
+    let room = (!plan.keeps_parts).then_some(Room { real_clusters: open_level, most, is_open });
     let mut voters = Voters { tree: Some(tree), rivals, room, ..voters };
     voters.choose_levels(&levels)?;
     voters.classes = (!known.is_empty()).then(|| {

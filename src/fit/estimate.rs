@@ -139,13 +139,11 @@ fn fitting_bytes(plan: &Plan, ranks: usize) -> f64 {
                 Clusterer::Spectral(settings) => {
                     let (anchors, k) =
                         (settings.anchors.count, member.k.unwrap_or(0).max(plan.parts) + 16);
-                    let block = if settings.anchors.blocks > 1 {
-                        row * in_group / settings.anchors.blocks as f64
-                    } else {
-                        0.0
+                    let block = match settings.anchors.blocks {
+                        _ if settings.is_pooled => with_neighbors * in_group,
+                        1 => 0.0,
+                        blocks => row * in_group / blocks as f64,
                     };
-                    let block =
-                        block + if settings.is_pooled { with_neighbors * in_group } else { 0.0 };
                     let eigenproblem = anchors * (20 * k + 12 * width + 600);
                     block + eigenproblem as f64 + in_group * 20.0 * settings.neighbors as f64
                 }

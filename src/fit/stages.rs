@@ -12,7 +12,7 @@ use crate::survey::{Survey, SurveySettings};
 use crate::timing::Clock;
 
 /// Collective. Surveys the fit rows, and plans the members by what it finds. `rows_drawn` and
-/// `unit` are as in [`Facts`]. A guided fit keeps its rare groups, since none is added later.
+/// `unit` are as in [`Facts`]. A guided fit keeps its rare groups, since the guide may name them.
 pub fn prepare_members(
     comm: &Comm,
     fit_rows: FitRows,

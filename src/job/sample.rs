@@ -256,6 +256,9 @@ impl Sample {
 
     /// Collective. The sample of all ranks, on the root.
     pub fn gather(mut self, comm: &Comm) -> Option<Self> {
+        if comm.size() == 1 {
+            return Some(self);
+        }
         // The keys alone go first, so that the rows that would lose need not travel.
         let bare = |group: &Group| {
             let bare = |kept: &Kept| Kept { point: Vec::new(), values: None, ..*kept };

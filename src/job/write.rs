@@ -64,7 +64,7 @@ impl Destination {
             |model: &Model, lookout: Lookout| self.label(comm, input, model, lookout, &mut clock);
         let ((totals, exported), rare_groups) =
             with_rare_groups(comm, input, &mut model, &mut pass)?;
-        fit.iter_mut().for_each(|fit| fit.count_rare_groups(&rare_groups));
+        fit.iter_mut().for_each(|fit| fit.count_rare_groups(&rare_groups, &model.voters));
         let mut peak = [crate::process::peak_memory()];
         comm.max(&mut peak);
         let phases = clock.table(comm);

@@ -1,5 +1,5 @@
 //! Where a matrix's leading eigenvalues end, without finding them. Lanczos steps from one random
-//! vector give a quadrature rule for the number of eigenvalues above any level (Lin, Saad and Yang 2016).
+//! vector give a quadrature rule for the number of eigenvalues above any level.
 
 use super::dense::largest_eigenpairs;
 use super::product::Sparse;

@@ -93,9 +93,11 @@ pub fn largest_sparse_eigenpairs(
         let fall = last_energy - energy;
         // The falls shrink by a steady factor, which foretells the next one.
         let shrink = if round > 2 { (CAUTION * fall / last_fall).clamp(0.0, 1.0) } else { 1.0 };
-        let is_close = |tolerance| fall * shrink <= tolerance * energy + 1e-7 * count as f64;
-        if round == MAX_ROUNDS || !matches!(precision, Precision::Within(share) if !is_close(share))
-        {
+        let is_enough = match precision {
+            Precision::Within(share) => fall * shrink <= share * energy + 1e-7 * count as f64,
+            Precision::Rough => true,
+        };
+        if is_enough || round == MAX_ROUNDS {
             let own = Vec::from_iter(image.flat().chunks_exact(width).map(|row| &row[..count]));
             return (values, crate::matrix::matrix(team.join(&own.concat()), count));
         }

@@ -43,15 +43,23 @@ pub fn with_rare_groups<T>(
         Ok(())
     }))?;
     let rows = matrix(comm.gather(&values), unprojected.width());
-    let groups: Vec<(Vec<usize>, Array2<f32>)> = comm.on_root(|| {
+    let (groups, free) = comm.on_root(|| {
         let with_anchors = |group: Vec<usize>| {
             let anchors = rows.pick(group.iter().copied().step_by(group.len().div_ceil(ANCHORS)));
             (group, anchors)
         };
-        dense_groups(&rows, &from_anchors).into_iter().map(with_anchors).collect()
+        // A cluster of its own would break a must-link that leaves the group.
+        let is_free = |group: &Vec<usize>| {
+            let has = |row: &usize| group.binary_search_by_key(row, |&at| numbers[at]).is_ok();
+            source.pairs().must_link.iter().all(|[a, b]| has(a) == has(b))
+        };
+        let (free, held): (Vec<_>, Vec<_>) =
+            dense_groups(&rows, &from_anchors).into_iter().partition(is_free);
+        let count = free.len();
+        (Vec::from_iter(free.into_iter().chain(held).map(with_anchors)), count)
     });
 
-    let grafted = model.graft(groups.iter().map(|group| &group.1))?;
+    let grafted = model.graft(groups[..free].iter().map(|group| &group.1))?;
     let describe = |(index, (group, _)): (usize, &(Vec<usize>, _))| RareGroup {
         rows: (group.len() as f64 * stands_for).round() as usize,
         examples: group.iter().take(EXAMPLES).map(|&at| numbers[at]).collect(),
@@ -139,6 +147,7 @@ impl Voters {
         let reach = own.max(self.reach[nearest as usize]).min(f32::MAX);
         self.reach.resize(all, reach);
         self.rows.resize(all, 1);
+        self.classes.iter_mut().for_each(|classes| classes.of_anchor.resize(all, -1));
         self.anchors = matrix([self.anchors.flat(), anchors.flat()].concat(), anchors.ncols());
         if let Some(table) = &mut self.embedding {
             *table =
