@@ -22,7 +22,7 @@ def test_a_file_larger_than_the_fit(tmp_path, columns):
 
 
 def test_more_fit_rows_than_the_members_pool(tmp_path):
-    x, y = blobs([18_000] * 3, 10, spacing=8)
+    x, y = blobs([15_000] * 3, 10, spacing=8)
     path = save(tmp_path / "data.h5", x.astype("f4"))
     results = [cluster(path, ranks, k=3, members=2) for ranks in (1, Threads(5))]
     assert_same_results(results)

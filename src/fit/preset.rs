@@ -22,7 +22,7 @@ const ANCHOR_SHARES: [f64; 2] = [2.0 / 15.0, 0.4];
 /// Rows past this many add no anchors, which bounds each eigenproblem.
 const DETAILED_ROWS: usize = 70_000;
 /// The most rows that those anchors are drawn from. With fewer, members would share most of theirs.
-const POOL_ROWS: usize = 50_000;
+const POOL_ROWS: usize = 40_000;
 /// Rows from this intrinsic dimension on get more anchors and seeds.
 const MANY_DIMENSIONS: f64 = 3.5;
 
@@ -144,6 +144,8 @@ pub fn fill(settings: &mut Cluster, facts: Facts) {
         settings.members.get_or_insert(match method {
             Method::ThreeWay => 7,
             _ if paper || is_direct => 20,
+            // With this many anchors each, members differ less, and more of them gain nothing.
+            _ if !low && rows > POOL_ROWS => 8,
             _ => 10,
         });
         let up_to = |most: usize| rows.isqrt().min(most).max(k + 2 + k / 10);

@@ -32,6 +32,8 @@ pub fn sum_rows<T: Copy + std::iter::Sum>(
 
 /// How much one filter may favour the top eigenvector. More would drown the others in f32.
 const GAIN: f64 = 2000.0;
+/// The same for rough vectors. Each factor of two costs a tenth more products.
+const ROUGH_GAIN: f64 = 500.0;
 const MAX_DEGREE: usize = 400;
 const MAX_ROUNDS: usize = 30;
 /// The next round is taken to gain this many times what the last two suggest.
@@ -64,6 +66,7 @@ pub fn largest_sparse_eigenpairs(
     seed: Seed,
 ) -> (Vec<f64>, Array2<f32>) {
     let width = precision.block_width(count);
+    let gain = if precision == Precision::Rough { ROUGH_GAIN } else { GAIN };
     let split = Split { team, rows: size, width };
     let first_cutoff = matrix.as_ref().map(|matrix| match precision {
         Precision::Within(_) => 0.8,
@@ -81,7 +84,7 @@ pub fn largest_sparse_eigenpairs(
     let (mut last_energy, mut last_fall) = (f64::INFINITY, f64::INFINITY);
     for round in 1.. {
         if let Some(matrix) = &matrix {
-            filter(matrix, &mut block, &mut spare, cutoff.clamp(0.05, 1.0 - 1e-5));
+            filter(matrix, &mut block, &mut spare, cutoff.clamp(0.05, 1.0 - 1e-5), gain);
             product(matrix, &block, &mut spare);
         }
         let (rows, mut image) = (split.by_rows(block), split.by_rows(spare));
@@ -107,9 +110,9 @@ pub fn largest_sparse_eigenpairs(
     unreachable!("the last round returns")
 }
 
-/// Applies a Chebyshev polynomial that stays small on [0, cutoff] and grows fast above it.
-fn filter(matrix: &Sparse<f32>, current: &mut Padded, other: &mut Padded, cutoff: f64) {
-    let degree = (GAIN.acosh() / (2.0 / cutoff - 1.0).acosh()) as usize;
+/// Applies a Chebyshev polynomial that stays small on [0, cutoff] and grows to `gain` at 1.
+fn filter(matrix: &Sparse<f32>, current: &mut Padded, other: &mut Padded, cutoff: f64, gain: f64) {
+    let degree = (gain.acosh() / (2.0 / cutoff - 1.0).acosh()) as usize;
     other.flat_mut().fill(0.0);
     for step in 0..degree.clamp(1, MAX_DEGREE) {
         let twice = if step == 0 { 1.0 } else { 2.0 };

@@ -139,6 +139,8 @@ impl Member {
                     None => settings.graph(data, seed),
                 };
                 let spectrum = Spectrum::of(data.comm, &graph, k(), settings.precision(), seed);
+                let iterations = if settings.is_pooled { 10 } else { effort.iterations };
+                let effort = Effort { iterations, ..effort };
                 let cut = Cut { k: k(), embedding: settings.embedding, effort };
                 let sample = |rows| {
                     data.fit
