@@ -54,6 +54,8 @@ def test_a_stopped_job_ends_and_keeps_the_earlier_result(job, tmp_path, ranks, t
     with subprocess.Popen(
         command(*job, *SLOW, ranks=ranks),
         env=environment,
+        # The tests themselves may run under nohup.
+        preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL),
         stdin=subprocess.DEVNULL,
         stderr=subprocess.PIPE,
         text=True,
