@@ -259,7 +259,8 @@ def report(case):
     path = case.folder / "page.html"
     result = case.fit(output__report=str(path))
     page = re.sub(r"base64,[^\"]*", "", path.read_text())
-    assert f"<b>{count(result.labels)}</b>cluster" in page
+    clusters = count(result.labels)
+    assert f"<b>{clusters}</b>{'cluster' if clusters == 1 else 'clusters'}</li>" in page
     assert not re.search(r"\b(NaN|inf)\b", page)
 
 
