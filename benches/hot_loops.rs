@@ -20,7 +20,7 @@ mod search;
 #[path = "../src/shares.rs"]
 mod shares;
 
-use linalg::{Padded, Sparse};
+use linalg::{Bands, Padded, Sparse};
 use rand::RngExt;
 use rng::{Seed, normal_rows};
 use search::Search;
@@ -74,9 +74,11 @@ fn main() {
     (0..40 * size).for_each(|at| {
         links.add_triplet(at / 40, (at / 40 + rng.random_range(0..2000)) % size, 0.025)
     });
-    let (links, block): (Sparse<f32>, _) = (links.to_csr(), Padded::new(&normal_rows(size, 64, 6)));
-    let mut image = block.clone();
-    let time = seconds(|| linalg::sparse::product(&links, &block, &mut image));
+    let links: Sparse<f32> = links.to_csr();
+    let (bands, block) =
+        (Bands::new(&links, 0), linalg::panels_of(&Padded::new(&normal_rows(size, 64, 6))));
+    let mut image = block[0].clone();
+    let time = seconds(|| block.iter().for_each(|panel| bands.product(panel, &mut image)));
     let loaded = (links.nnz() * 64 * 4) as f64 / time / 1e9;
     println!(
         "{:42} {loaded:5.0} GB/s    {:4.0}% of memory, from cache",

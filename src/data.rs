@@ -31,20 +31,13 @@ impl<'a> Data<'a> {
     /// Collective. The fit rows with these rising numbers, on every rank. Near ones are put next to
     /// each other, which keeps later passes in cache.
     pub fn arranged(&self, numbers: &[usize]) -> Array2<f32> {
-        self.arranged_in_order(numbers).0
-    }
-
-    /// Collective. The same, with each row's place among `numbers`.
-    pub fn arranged_in_order(&self, numbers: &[usize]) -> (Array2<f32>, Vec<usize>) {
         let rows = self.fit.rows.replicate_rows(self.comm, numbers);
-        let order = if let Search::Lists(centres) = self.search {
-            let lists = self.fit.rows.with(matrix(self.queries().groups.of_rows(), 1));
-            group_by_key(lists.replicate_rows(self.comm, numbers).flat(), centres.nrows()).0
-        } else {
-            self.search.group(&rows).each().flatten().copied().collect()
-        };
-        let order = Vec::from_iter(order.into_iter().map(|at| at as usize));
-        (rows.pick(order.iter().copied()), order)
+        let Search::Lists(centres) = self.search else { return self.search.arrange(&rows) };
+        // The fit rows' lists are known already.
+        let lists = self.fit.rows.with(matrix(self.queries().groups.of_rows(), 1));
+        let order =
+            group_by_key(lists.replicate_rows(self.comm, numbers).flat(), centres.nrows()).0;
+        rows.pick(order.into_iter().map(|at| at as usize))
     }
 
     /// Each of this rank's rows' nearest centre, exactly.

@@ -74,7 +74,33 @@ pub fn squared(a: &[f32], b: &[f32]) -> f32 {
             lanes[lane] += (a[lane] - b[lane]) * (a[lane] - b[lane]);
         }
     }
-    rest + lanes.iter().sum::<f32>()
+    rest + sum_of_lanes(lanes)
+}
+
+/// The squared length of a row, summed in fixed lanes: column c goes to lane c % 16.
+#[inline(always)]
+pub fn squared_length(row: &[f32]) -> f32 {
+    let (mut sums, (whole, rest)) = ([0.0; 16], row.as_chunks::<16>());
+    for values in whole {
+        sums.iter_mut().zip(values).for_each(|(sum, value)| *sum += value * value);
+    }
+    sums.iter_mut().zip(rest).for_each(|(sum, value)| *sum += value * value);
+    sum_of_lanes(sums)
+}
+
+/// Adds halves, so that no addition waits for more than three others.
+#[inline(always)]
+pub fn sum_of_lanes(lanes: [f32; 16]) -> f32 {
+    let eight: [f32; 8] = std::array::from_fn(|at| lanes[at] + lanes[at + 8]);
+    let four: [f32; 4] = std::array::from_fn(|at| eight[at] + eight[at + 4]);
+    (four[0] + four[2]) + (four[1] + four[3])
+}
+
+/// Gives a row the length 1, unless it is zero.
+#[inline(always)]
+pub fn scale_to_one(row: &mut [f32]) {
+    let scale = squared_length(row).max(1e-30).sqrt().recip();
+    row.iter_mut().for_each(|value| *value *= scale);
 }
 
 /// The index of the largest value; the first of equals.

@@ -5,7 +5,7 @@ mod print;
 mod process;
 mod score;
 
-use crate::comm::{Comm, MAX_THREADS, Stop, launch, on_threads, start_model_clock, threads_for};
+use crate::comm::{Comm, MAX_THREADS, ModelClock, Stop, launch, on_threads, threads_for};
 use crate::config::{self, Config};
 use crate::error::{Error, Result, refuse};
 use crate::job;
@@ -286,9 +286,7 @@ impl Options {
         job: impl Fn(&Comm, Clock) -> Result<Option<Summary>> + Sync,
     ) -> Result<()> {
         self.threads.run(launched, |comm| {
-            if self.model_clock {
-                start_model_clock();
-            }
+            let _model_clock = self.model_clock.then(ModelClock::start);
             let summary = job(comm, Clock::new(comm.is_root() && !self.quiet))?;
             comm.on_root(|| {
                 let summary = summary.expect("the root has the summary");

@@ -2,10 +2,11 @@
 //!
 //! The model's clock counts the rank's own CPU time, and at each message moves up to the sender's
 //! plus the network's cost. The last rank's reading is then the job's critical path, however few
-//! cores ran it.
+//! cores ran it. Threads take turns from one message to the next, since ranks that shared a core
+//! would empty each other's caches.
 
 use std::cell::Cell;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 /// The model's network is a modest InfiniBand.
@@ -14,6 +15,22 @@ const BYTES_PER_SECOND: f64 = 5e9;
 
 // How far the model's clock is ahead of the thread's CPU time, if it runs.
 thread_local!(static AHEAD: Cell<Option<f64>> = const { Cell::new(None) });
+
+// Under the model's clock, a thread has the turn unless it is in a message.
+thread_local!(static TURN: Cell<Option<MutexGuard<'static, ()>>> = const { Cell::new(None) });
+
+fn take_turn() {
+    static TURNS: Mutex<()> = Mutex::new(());
+    TURN.set(Some(TURNS.lock().unwrap_or_else(PoisonError::into_inner)));
+}
+
+/// Lets the other threads have their turns while this one is in `message`.
+pub(super) fn waiting<T>(message: impl FnOnce() -> T) -> T {
+    let had_turn = TURN.take().is_some();
+    let value = message();
+    had_turn.then(take_turn);
+    value
+}
 
 fn cpu_seconds() -> f64 {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
@@ -28,9 +45,22 @@ pub fn now() -> f64 {
     modelled().unwrap_or_else(|| START.elapsed().as_secs_f64())
 }
 
-/// Collective. From here on [`now`] is the model's time.
-pub fn start_model_clock() {
-    set(0.0);
+/// Collective. While it lives, [`now`] is the model's time.
+pub struct ModelClock(());
+
+impl ModelClock {
+    pub fn start() -> Self {
+        take_turn();
+        set(0.0);
+        Self(())
+    }
+}
+
+impl Drop for ModelClock {
+    fn drop(&mut self) {
+        TURN.take();
+        AHEAD.take();
+    }
 }
 
 pub(super) fn modelled() -> Option<f64> {

@@ -24,6 +24,11 @@ impl ExactSum {
     }
 
     #[inline(always)]
+    pub fn join(&mut self, other: Self) {
+        self.0 += other.0;
+    }
+
+    #[inline(always)]
     pub fn steps(self) -> f64 {
         self.0
     }

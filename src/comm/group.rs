@@ -7,9 +7,11 @@ use super::mpi::Mpi;
 use super::threads::{Seat, Stop};
 use super::transport::{Number, Ordered, Reduction, Transport};
 use crate::error::{Error, Result};
-use crate::linalg::Team;
+use crate::linalg::{Sparse, Team};
+use crate::matrix::{RowSlices, matrix};
 use crate::shares::share;
 use bytemuck::Pod;
+use ndarray::Array2;
 use serde::{Serialize, de::DeserializeOwned};
 use std::cell::Cell;
 use std::ops::Range;
@@ -118,11 +120,11 @@ impl Comm {
         arrived: impl FnOnce(&T) -> usize,
     ) -> T {
         let sent_at = clock::modelled().map(|now| now + clock::transfer(sent));
-        let value = send();
+        let value = clock::waiting(send);
         let arrived = arrived(&value);
         Traffic::count(sent + arrived);
         if let (Some(own), Some(link)) = (sent_at, &self.link) {
-            let all = call!(link, all_gather(&[own]));
+            let all = clock::waiting(|| call!(link, all_gather(&[own])));
             let last = all[senders].iter().copied().fold(own, f64::max);
             clock::set(last + clock::latency(self.size) + clock::transfer(arrived));
         }
@@ -278,6 +280,30 @@ impl Comm {
     pub fn all_gather<T: Pod>(&self, values: &[T]) -> Vec<T> {
         let Some(link) = self.link() else { return values.to_vec() };
         self.items(size_of_val(values), 0..self.size, || call!(link, all_gather(values)))
+    }
+
+    /// The same, with no copy on a lone rank.
+    pub fn join_lists<T: Pod>(&self, own: Vec<T>) -> Vec<T> {
+        if self.size == 1 { own } else { self.all_gather(&own) }
+    }
+
+    /// Every rank's rows, in rank order, on every rank.
+    pub fn join_rows<T: Pod>(&self, own: Array2<T>) -> Array2<T> {
+        if self.size == 1 { own } else { matrix(self.all_gather(own.flat()), own.ncols()) }
+    }
+
+    /// The same for a sparse matrix.
+    pub fn join_sparse<T: Pod>(&self, own: Sparse<T>) -> Sparse<T> {
+        if self.size == 1 {
+            return own;
+        }
+        let lengths = Vec::from_iter(own.outer_iterator().map(|row| row.nnz() as u32));
+        let mut ends = vec![0];
+        self.all_gather(&lengths)
+            .iter()
+            .for_each(|&len| ends.push(ends[ends.len() - 1] + len as usize));
+        let shape = (ends.len() - 1, own.cols());
+        Sparse::new(shape, ends, self.all_gather(own.indices()), self.all_gather(own.data()))
     }
 
     /// Runs `make` on rank `sender` alone, and gives every rank its value.

@@ -5,6 +5,7 @@ mod clock;
 mod exact;
 mod group;
 mod launch;
+mod moves;
 #[cfg(feature = "mpi")]
 mod mpi;
 #[cfg(test)]
@@ -16,11 +17,11 @@ mod tests;
 mod threads;
 mod transport;
 
-pub use clock::{now, start_model_clock};
+pub use clock::{ModelClock, now};
 pub use exact::ExactSum;
 pub use group::{Comm, Traffic, nth_smallest};
 pub use launch::{launch, library, threads_for};
+pub use moves::Moves;
 pub use spawn::{MAX_THREADS, on_threads, usable_cores};
 pub use spread::Spread;
 pub use threads::Stop;
-pub use transport::REDUCED_ITEMS;

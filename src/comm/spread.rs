@@ -75,7 +75,7 @@ impl<T: Pod> Spread<T> {
     pub fn replicate_rows(&self, comm: &Comm, rows: &[usize]) -> Array2<T> {
         let own = rows.iter().filter(|row| self.range().contains(row));
         let own = self.local.pick(own.map(|row| row - self.start));
-        matrix(comm.all_gather(own.flat()), self.width())
+        comm.join_rows(own)
     }
 
     /// The rows for whose local number `keep` is true.

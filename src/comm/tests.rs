@@ -1,5 +1,6 @@
 //! The collectives on both back ends, against answers that each rank works out alone.
 
+use super::transport::REDUCED_ITEMS;
 use super::*;
 use crate::error::{Error, Result};
 use crate::matrix::{RowSlices, matrix};

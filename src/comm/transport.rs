@@ -8,7 +8,8 @@ use mpi::traits::Equivalence as Sendable;
 #[cfg(not(feature = "mpi"))]
 use std::marker::Copy as Sendable;
 
-/// A reduction copies what it sends, so it goes in parts that stay in cache.
+/// MPI's reduction copies what it sends, so it goes in parts that stay in cache.
+#[cfg(any(test, feature = "mpi"))]
 pub const REDUCED_ITEMS: usize = 1 << 16;
 
 /// What ranks can reduce.

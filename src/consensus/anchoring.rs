@@ -5,7 +5,7 @@ use super::assembly::Assembly;
 use super::ballots::Ballots;
 use crate::data::Data;
 use crate::graph::split_by_label;
-use crate::kmeans::recentre;
+use crate::kmeans::Grouped;
 use crate::matrix::RowSlices;
 use crate::numbering::count_clusters;
 use crate::search::Neighbors;
@@ -35,8 +35,13 @@ impl Anchoring {
         let count = count_clusters(comm, labels);
         let pairs = split_by_label(comm, &mut of_row.index, seeds.count(), labels, count);
         let (seed, label): (Vec<u32>, Vec<u32>) = pairs.into_iter().unzip();
-        let mut points = seeds.points.pick(seed.iter().map(|&seed| seed as usize));
-        recentre(comm, &data.fit.rows.local, None, &mut points, &of_row);
+        let grouped = Grouped {
+            rows: &data.fit.rows.local,
+            weights: None,
+            nearest: &of_row,
+            count: seed.len(),
+        };
+        let points = grouped.means(comm, |anchor| seeds.points.at(seed[anchor] as usize));
 
         let (mut rows, mut own) = (vec![0_u64; seed.len()], vec![0_u64; seeds.count()]);
         let local = of_row.index.iter().zip(&of_row.squared).zip(&data.fit.stands_for);

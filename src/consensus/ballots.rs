@@ -20,14 +20,14 @@ impl Ballots {
     /// For each column, the one of `k` clusters that holds most of its rows; the lowest of equals.
     /// `cluster` is each anchor's.
     pub fn alignment(&self, cluster: &[u32], k: usize) -> Vec<u32> {
-        self.overlap(cluster, k).rows().into_iter().map(|rows| arg_max(rows) as u32).collect()
+        largest_in_rows(&self.overlap(cluster, k))
     }
 
     /// columns × `k`: the rows that they share.
     fn overlap(&self, cluster: &[u32], k: usize) -> Array2<u32> {
         let mut overlap = Array2::zeros((self.counts.cols(), k));
-        for (&rows, (anchor, column)) in &self.counts {
-            overlap[[column as usize, cluster[anchor as usize] as usize]] += rows;
+        for (counts, &cluster) in self.counts.outer_iterator().zip(cluster) {
+            counts.iter().for_each(|(column, rows)| overlap[[column, cluster as usize]] += rows);
         }
         overlap
     }
@@ -40,14 +40,15 @@ impl Ballots {
     /// The same for a level of the tree, which can be finer than the members. A column that holds
     /// most of an anchor's `cluster` has nothing against it, whatever else it holds.
     pub fn support_for(&self, cluster: &[u32], k: usize) -> Sparse<f32> {
-        let (overlap, alignment) = (self.overlap(cluster, k), self.alignment(cluster, k));
-        let votes = overlap.mapv(u64::from).sum_axis(ndarray::Axis(0));
-        self.shares(k, |anchor, column| {
-            let own = cluster[anchor] as usize;
+        let overlap = self.overlap(cluster, k);
+        let (alignment, all) =
+            (largest_in_rows(&overlap), overlap.mapv(u64::from).sum_axis(ndarray::Axis(0)));
+        let votes = Array2::from_shape_fn((k, alignment.len()), |(own, column)| {
             let holds_most =
-                2 * self.members() as u64 * u64::from(overlap[[column, own]]) > votes[own];
-            Some(if holds_most { own as u32 } else { alignment[column] })
-        })
+                2 * self.members() as u64 * u64::from(overlap[[column, own]]) > all[own];
+            if holds_most { own as u32 } else { alignment[column] }
+        });
+        self.shares(k, |anchor, column| Some(votes[[cluster[anchor] as usize, column]]))
     }
 
     /// `vote` gives the cluster that an anchor's rows in a column vote for.
@@ -77,11 +78,11 @@ impl Ballots {
         *self.starts.last_mut().expect("a member") += 1;
     }
 
-    /// anchors × members: each member's commonest label, or `u32::MAX` where it gave none.
-    pub fn commonest(&self) -> Array2<u32> {
-        let mut labels = Array2::from_elem((self.counts.rows(), self.members()), u32::MAX);
-        for (mut labels, counts) in labels.rows_mut().into_iter().zip(self.counts.outer_iterator())
-        {
+    /// `anchors` × members: each member's commonest label, or `u32::MAX` where it gave none.
+    pub fn commonest(&self, anchors: std::ops::Range<usize>) -> Array2<u32> {
+        let mut labels = Array2::from_elem((anchors.len(), self.members()), u32::MAX);
+        let own = self.counts.slice_outer(anchors);
+        for (mut labels, counts) in labels.rows_mut().into_iter().zip(own.outer_iterator()) {
             let (mut member, mut most) = (0, 0);
             for (column, &rows) in counts.iter() {
                 while column as u32 >= self.starts[member + 1] {
@@ -94,4 +95,8 @@ impl Ballots {
         }
         labels
     }
+}
+
+fn largest_in_rows(table: &Array2<u32>) -> Vec<u32> {
+    table.rows().into_iter().map(|row| arg_max(row) as u32).collect()
 }

@@ -4,7 +4,7 @@ use super::ballots::Ballots;
 use super::three_way::{NO_VOTE, align, plurality};
 use crate::comm::Comm;
 use crate::graph::{Bipartite, cross_counts, split_by_label};
-use crate::linalg::{Sparse, sum_rows};
+use crate::linalg::sum_rows;
 use crate::matrix::{RowSlices, arg_max, matrix};
 use crate::metrics::Contingency;
 use ndarray::{Array2, ArrayRef2};
@@ -67,22 +67,28 @@ impl Ensemble {
     /// Every pair's contingency table is a block of the columns' co-occurrence counts.
     fn mean_nmi(&self, comm: &Comm) -> Vec<f64> {
         let (side, members) = ((&*self.tuples, self.columns()), self.members());
-        cross_counts(comm, side, side, Some(&self.copies), |counts| {
-            let member_of = |column: u32| self.starts.partition_point(|&start| start <= column) - 1;
-            let votes = |column: u32| !self.is_blank[column as usize];
-            let mut tables = Array2::<Contingency>::default((members, members));
-            for (&rows, (a, b)) in
-                counts.iter().filter(|&(_, (a, b))| a < b && votes(a) && votes(b))
-            {
-                tables[[member_of(a), member_of(b)]].add(a.into(), b.into(), rows);
+        let counts = comm.join_sparse(cross_counts(comm, side, side, Some(&self.copies)));
+        let member_of = |column: u32| self.starts.partition_point(|&start| start <= column) - 1;
+        // Each member's NMI with the later ones.
+        let with_later = comm.each_once(members, |member| {
+            let votes = |column: &u32| !self.is_blank[*column as usize];
+            let (mut tables, end) =
+                (vec![Contingency::default(); members], self.starts[member + 1]);
+            for own in (self.starts[member]..end).filter(votes) {
+                let row = counts.outer_view(own as usize).expect("a row for each column");
+                for (&other, &rows) in row.indices().iter().zip(row.data()) {
+                    if other >= end && votes(&other) {
+                        tables[member_of(other)].add(own.into(), other.into(), rows);
+                    }
+                }
             }
-            let mut mean = vec![0.0; members];
-            for ((a, b), table) in tables.indexed_iter().filter(|((a, b), _)| a < b) {
-                let share = if table.is_empty() { 0.0 } else { table.nmi() / (members - 1) as f64 };
-                (mean[a], mean[b]) = (mean[a] + share, mean[b] + share);
-            }
-            mean
-        })
+            Vec::from_iter(
+                tables.iter().map(|table| if table.is_empty() { 0.0 } else { table.nmi() }),
+            )
+        });
+        let with_all =
+            |a: usize| (0..members).map(|b| with_later[a][b] + with_later[b][a]).sum::<f64>();
+        (0..members).map(|member| with_all(member) / (members - 1).max(1) as f64).collect()
     }
 
     /// The members' weights, which sum to 1.
@@ -143,16 +149,13 @@ impl Ensemble {
     pub fn ballots(&self, comm: &Comm, anchor_of: &Array2<u32>, anchors: usize) -> Ballots {
         let (tuples, anchor, copies, _) = self.paired_with(anchor_of.flat());
         let (left, right) = ((&*matrix(anchor, 1), anchors), (&*tuples, self.columns()));
-        let without_blanks = |all: Sparse<u64>| {
-            let rows = all.outer_iterator().map(|own| {
-                let (columns, rows) = own.into_raw_storage();
-                let entries =
-                    columns.iter().zip(rows).map(|(&column, &rows)| (column, rows as u32));
-                entries.filter(|entry| !self.is_blank[entry.0 as usize])
-            });
-            sum_rows(rows, all.cols())
-        };
-        let counts = cross_counts(comm, left, right, Some(&copies), without_blanks);
+        let all = cross_counts(comm, left, right, Some(&copies));
+        let rows = all.outer_iterator().map(|own| {
+            let (columns, rows) = own.into_raw_storage();
+            let entries = columns.iter().zip(rows).map(|(&column, &rows)| (column, rows as u32));
+            entries.filter(|entry| !self.is_blank[entry.0 as usize])
+        });
+        let counts = comm.join_sparse(sum_rows(rows, all.cols()));
         Ballots { counts, starts: self.starts.clone() }
     }
 
@@ -164,7 +167,7 @@ impl Ensemble {
             (*label, *copies) = (0, 0.0);
         }
         let (left, right) = ((&*tuples, self.columns()), (&*matrix(labels, 1), k));
-        cross_counts(comm, left, right, Some(&copies), |overlap| align(&overlap))
+        align(&comm.join_sparse(cross_counts(comm, left, right, Some(&copies))))
     }
 
     /// Collective. The three-way ensemble: each row's best cluster of member `reference`, or

@@ -11,6 +11,7 @@ use crate::data::Data;
 use crate::error::Result;
 use crate::io::input::Cells;
 use crate::kmeans::{Effort, means};
+use crate::linalg::squared_lengths;
 use crate::matrix::RowSlices;
 use crate::member::{Clusterer, kmeans, propagate};
 use crate::model::{Classes, Room, Voters};
@@ -62,7 +63,7 @@ pub fn by_tree(
 
     clock.phase("model");
     let alike = tree.clusters(real_clusters.max(levels[0]));
-    let voters = Voters::on_anchors(data, survey.seeds(), &anchoring, &alike);
+    let voters = Voters::on_anchors(data, survey.seeds(), &mut anchoring, Some(&alike));
     let most = levels.iter().copied().max().filter(|_| !is_open).unwrap_or(MAX_CLUSTERS);
     let room = (!plan.keeps_parts).then_some(Room { real_clusters: open_level, most, is_open });
     let mut voters = Voters { tree: Some(tree), rivals, room, ..voters };
@@ -73,14 +74,15 @@ pub fn by_tree(
     });
     if output.embedding {
         let embedding = consensus.embed(comm, levels[0], seed.stage("consensus"));
-        let of_row = &anchoring.of_row.index;
-        voters.embedding = Some(means(comm, &embedding, of_row.flat(), anchoring.rows.len()));
+        let (lengths, of_row) =
+            (squared_lengths(&embedding), anchoring.of_row.index.flat().to_vec());
+        voters.embedding = Some(means(comm, &embedding, lengths, of_row, anchoring.rows.len()));
     }
     if let Some(assembly) = members.assembly().filter(|all| !all.outside_keys.is_empty()) {
-        let ballots = anchoring.ballots.as_ref().expect("an ensemble has ballots");
         // Those columns gave no votes on rare groups.
         voters.room = None;
         for (level, &k) in levels.iter().enumerate() {
+            let ballots = voters.ballots.as_ref().expect("an ensemble has ballots");
             let alignment = ballots.alignment(&voters.levels[level].cluster, k);
             seat_outside_columns(&mut voters, level, assembly, &alignment);
         }
@@ -138,11 +140,11 @@ pub fn by_vote(
         assembly.vote(data, if is_paper { 0 } else { assembly.ensemble.best_member() });
 
     clock.phase("model");
-    let anchoring = Anchoring::new(data, survey.seeds(), &labels, Some(assembly));
-    let mut voters = Voters::on_anchors(data, survey.seeds(), &anchoring, &anchoring.label);
+    let mut anchoring = Anchoring::new(data, survey.seeds(), &labels, Some(assembly));
+    let mut voters = Voters::on_anchors(data, survey.seeds(), &mut anchoring, None);
     voters.lists_fringes = true;
     let k = count_clusters(data.comm, &labels);
-    let support = anchoring.ballots.as_ref().map(|ballots| ballots.support(&alignment, k));
+    let support = voters.ballots.as_ref().map(|ballots| ballots.support(&alignment, k));
     voters.levels = vec![voters.level(anchoring.label.clone(), k, support)];
     if !assembly.outside_keys.is_empty() {
         seat_outside_columns(&mut voters, 0, assembly, &alignment);
@@ -178,7 +180,7 @@ pub fn finish(
     voters.thresholds = plan.thresholds;
     let vote_agreement = Some(voters.calibrate(data, &anchoring.of_row.index));
     let ballots = voters.ballots.as_ref().filter(|_| output.member_labels);
-    voters.member_labels = ballots.map(|ballots| ballots.commonest());
+    voters.member_labels = ballots.map(|ballots| ballots.commonest(0..anchoring.rows.len()));
     (voters, FitSummary { members: members.reports, vote_agreement, ..FitSummary::default() })
 }
 

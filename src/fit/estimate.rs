@@ -8,7 +8,7 @@ use crate::comm::Comm;
 use crate::config::Config;
 use crate::error::{Result, refuse};
 use crate::io::source::Source;
-use crate::member::{Clusterer, Member};
+use crate::member::{Clusterer, Member, Spectral};
 use crate::memory;
 use crate::model::batch_rows;
 use crate::preprocess::sample_rows;
@@ -132,22 +132,20 @@ fn fitting_bytes(plan: &Plan, ranks: usize) -> f64 {
     let working = |(member, ranks): (&Member, usize)| {
         let in_group = (rows / ranks) as f64;
         let dealt = if schedule.groups() > 1 { row * in_group } else { 0.0 };
-        dealt
-            + match &member.clusterer {
-                Clusterer::Kmeans => 20.0 * in_group,
-                Clusterer::Affinity(settings) => settings.bytes(ranks),
-                Clusterer::Spectral(settings) => {
-                    let (anchors, k) =
-                        (settings.anchors.count, member.k.unwrap_or(0).max(plan.parts) + 16);
-                    let block = match settings.anchors.blocks {
-                        _ if settings.is_pooled => with_neighbors * in_group,
-                        1 => 0.0,
-                        blocks => row * in_group / blocks as f64,
-                    };
-                    let eigenproblem = anchors * (20 * k + 12 * width + 600);
-                    block + eigenproblem as f64 + in_group * 20.0 * settings.neighbors as f64
-                }
-            }
+        let graph = |settings: &Spectral| {
+            let k = member.k.unwrap_or(0).max(plan.parts) + 16;
+            let eigenproblem = settings.anchors.count * (20 * k + 12 * width + 600);
+            eigenproblem as f64 + in_group * 20.0 * settings.neighbors as f64
+        };
+        match &member.clusterer {
+            Clusterer::Kmeans => dealt + 20.0 * in_group,
+            Clusterer::Affinity(settings) => dealt + settings.bytes(ranks),
+            Clusterer::Pooled(settings) => with_neighbors * in_group + graph(settings),
+            Clusterer::Spectral(settings) => match settings.anchors.blocks {
+                1 => dealt + graph(settings),
+                blocks => dealt + row * in_group / blocks as f64 + graph(settings),
+            },
+        }
     };
     // The seeds with their neighbours, and later the tree's links and the anchors' ballots.
     let (seeds, tree) = match Route::of(&plan.settings) {

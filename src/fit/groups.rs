@@ -2,7 +2,7 @@
 
 use crate::comm::Spread;
 use crate::data::Data;
-use crate::graph::Pool;
+use crate::graph::Nearby;
 use crate::matrix::{arg_max, matrix};
 use crate::member::{Member, MemberReport};
 use crate::rng::Seed;
@@ -90,37 +90,43 @@ pub fn run_members(
     seed: Seed,
     clock: &Clock,
 ) -> Partitions {
-    let pool = pool.map(|size| Pool::new(world, size));
     let (comm, total) = (world.comm, world.fit.rows.total);
     let schedule = Schedule::new(comm.size(), members, total, world.fit.rows.width());
     let (groups, Schedule { group_of, firsts }) = (schedule.groups(), schedule);
     let own_group = firsts.partition_point(|&first| first <= comm.rank()) - 1;
     let group = comm.split(own_group);
-    let dealt = (groups > 1).then(|| world.fit.deal(comm, &group));
+    let nearby = pool.map(|size| Nearby::new(world, &group, size));
+    let needs_rows = groups > 1 && !members.iter().all(Member::is_pooled);
+    let dealt = needs_rows.then(|| world.fit.deal(comm, &group));
     let regrouped = dealt.as_ref().map(|fit| Data::new(&group, fit, world.search));
-    let data = regrouped.as_ref().unwrap_or(world);
-    let rows = data.fit.rows.range();
-    let nearby = pool.as_ref().map(|pool| pool.around(comm, &data.fit.rows));
+    let data = regrouped.as_ref().or((groups == 1).then_some(world));
 
     let own = Vec::from_iter((0..members.len()).filter(|&index| group_of[index] == own_group));
     let mut progress = clock.progress(own.len());
     let run = |index: usize| {
-        let partition = members[index].run(data, nearby.as_ref(), seed.index(index));
+        let partition = members[index].run(&group, data, nearby.as_ref(), seed.index(index));
         progress.step();
         partition
     };
     let mut own = own.into_iter().map(run).collect::<Vec<_>>().into_iter();
 
     let (mut labels, mut reports) = (Vec::new(), Vec::new());
-    for its_group in group_of {
+    for (member, its_group) in members.iter().zip(group_of) {
         let partition = (its_group == own_group).then(|| own.next().expect("ran"));
         let leader = firsts[its_group];
         let report =
             comm.on_rank(leader, || partition.as_ref().expect("the leader ran it").report.clone());
         let own_labels = partition.map(|own| own.labels).unwrap_or_default();
         if report.k > 0 {
-            let spread = Spread { local: matrix(own_labels, 1), start: rows.start, total };
-            labels.push(spread.fetch(comm, world.fit.rows.range()).into_raw_vec_and_offset().0);
+            let nearby = nearby.as_ref().filter(|_| member.is_pooled());
+            let start = match data.filter(|_| nearby.is_none()) {
+                Some(data) => data.fit.rows.start,
+                None => group.share(total).start,
+            };
+            let spread = Spread { local: matrix(own_labels, 1), start, total };
+            let fetched = || spread.fetch(comm, world.fit.rows.range());
+            let own = nearby.map_or_else(fetched, |nearby| nearby.restore(comm, &spread));
+            labels.push(own.into_raw_vec_and_offset().0);
         }
         reports.push(report);
     }

@@ -5,6 +5,7 @@ use crate::config::{Cluster, Kind, Method, Preset, Span};
 use crate::consensus::{Thresholds, Weighting};
 use crate::error::{Result, refuse};
 use crate::graph::{Anchors, Embedding, Kernel, Selection};
+use crate::linalg::Precision;
 use crate::member::{Affinity, Clusterer, Member, Spectral};
 use crate::rng::Seed;
 use crate::search::MOST_AMONG;
@@ -68,7 +69,7 @@ impl Plan {
                 Kind::Ap => Clusterer::Affinity(affinity(given, facts, index / kinds.len())),
                 Kind::Src | Kind::Fcapbk => {
                     let neighbors = draw(settings.neighbors).expect("filled");
-                    Clusterer::Spectral(spectral(&settings, facts, kind, neighbors, index))
+                    spectral(&settings, facts, kind, neighbors, index)
                 }
             };
             Member { clusterer, k: k.map(|k| k.min(facts.rows)) }
@@ -103,14 +104,14 @@ impl Plan {
     }
 }
 
-/// The settings of member `index`, which runs SRC or FCAPBK.
+/// Member `index`, which runs SRC or FCAPBK.
 fn spectral(
     settings: &Cluster,
     facts: Facts,
     kind: Kind,
     neighbors: usize,
     index: usize,
-) -> Spectral {
+) -> Clusterer {
     let (paper, layered) = (settings.preset == Preset::Paper, kind == Kind::Fcapbk);
     let layers = if layered {
         settings.layers.clone().expect("filled")
@@ -133,7 +134,7 @@ fn spectral(
         false if facts.is_low_dimensional() => 4,
         false => 1,
     };
-    Spectral {
+    let own = Spectral {
         anchors: Anchors {
             count,
             selection: settings.anchor_selection.unwrap_or(if layered {
@@ -151,7 +152,13 @@ fn spectral(
         kernel,
         embedding: if layered { Embedding::Singular } else { Embedding::Directions },
         samples_rows: paper || layered,
-        is_pooled: iterations == 1 && can_pool(settings, facts, count, neighbors),
+        // A member's eigenvectors may be rough: its errors differ from the others', and average out.
+        precision: Precision::Within(0.05),
+        iterations: 20,
+    };
+    match iterations == 1 && can_pool(settings, facts, count, neighbors) {
+        true => Clusterer::Pooled(Spectral { precision: Precision::Rough, iterations: 10, ..own }),
+        false => Clusterer::Spectral(own),
     }
 }
 
@@ -197,7 +204,8 @@ fn check(member: &Member, k: Option<usize>, rows: usize) -> Result<()> {
     let (top, key) = match &member.clusterer {
         Clusterer::Kmeans => return Ok(()),
         Clusterer::Affinity(settings) => (settings.points, "anchors"),
-        Clusterer::Spectral(Spectral { anchors, upper_layers, .. }) => {
+        Clusterer::Spectral(Spectral { anchors, upper_layers, .. })
+        | Clusterer::Pooled(Spectral { anchors, upper_layers, .. }) => {
             if anchors.count > rows / anchors.blocks {
                 refuse!(
                     "{} blocks of {rows} distinct fit rows are each too small for {} anchors; lower cluster.blocks",

@@ -134,12 +134,12 @@ pub fn update(
         )
     });
     let labels = Vec::from_iter(origin().map(|&row| found.cluster[row]));
-    let anchoring = Anchoring::new(&data, survey.seeds(), &labels, members.assembly());
+    let mut anchoring = Anchoring::new(&data, survey.seeds(), &labels, members.assembly());
     let settings = TreeSettings { keeps_parts: true, ..settings };
     let tree = grow(comm, survey.seeds(), &anchoring, &settings).tree;
 
     clock.phase("model");
-    let voters = Voters::on_anchors(&data, survey.seeds(), &anchoring, &anchoring.label);
+    let voters = Voters::on_anchors(&data, survey.seeds(), &mut anchoring, None);
     let mut voters = Voters { tree: Some(tree), ..voters };
     let appeared = number_clusters(&mut voters, &anchoring, &live, first_unused);
     voters.classes = model.voters.classes.as_ref().map(|classes| {

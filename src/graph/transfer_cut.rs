@@ -5,7 +5,7 @@ use super::spectrum::Spectrum;
 use crate::comm::Comm;
 use crate::kmeans::{Effort, Problem};
 use crate::linalg::vectorized;
-use crate::matrix::{RowSlices, arg_max, matrix, squared};
+use crate::matrix::{RowSlices, arg_max, matrix, scale_to_one};
 use crate::rng::Seed;
 use crate::search::{Search, group_by_key};
 use ndarray::{Array2, ArrayRef2, s};
@@ -93,7 +93,7 @@ impl Cut {
         let count = self.k.min(spectrum.values.len());
         let mut embedded = Array2::zeros((columns.len(), count));
         for (out, &column) in embedded.each_mut().zip(columns) {
-            out.copy_from_slice(&spectrum.vectors.at(column)[..count]);
+            out.copy_from_slice(&bytemuck::cast_slice(spectrum.vectors.row(column))[..count]);
         }
         self.finish(&mut embedded);
         set_apart(&embedded, |at| spectrum.component[columns[at]])
@@ -136,7 +136,6 @@ impl Cut {
     pub fn embed(&self, graph: &Bipartite, spectrum: &Spectrum, rows: &[usize]) -> Array2<f32> {
         if spectrum.values.is_empty() {
             // The components' indicators are then eigenvectors.
-
             let shape = (rows.len(), spectrum.components);
             return Array2::from_shape_fn(shape, |(row, column)| {
                 f32::from(component(graph, spectrum, rows[row]) as usize == column)
@@ -146,14 +145,20 @@ impl Cut {
         vectorized(
             #[inline(always)]
             || {
+                let mut sums = spectrum.vectors.row(0).to_vec();
                 for (out, &row) in embedded.each_mut().zip(rows) {
                     let weights = graph.weight.at(row);
-                    let total: f32 = weights.iter().sum();
+                    let scale = weights.iter().sum::<f32>().recip();
+                    sums.fill(bytemuck::Zeroable::zeroed());
                     for (&column, weight) in graph.column.at(row).iter().zip(weights) {
-                        let (vector, share) =
-                            (spectrum.vectors.at(column as usize), weight / total);
-                        out.iter_mut().zip(vector).for_each(|(out, value)| *out += share * value);
+                        for (sums, line) in
+                            sums.iter_mut().zip(spectrum.vectors.row(column as usize))
+                        {
+                            sums.0 =
+                                std::array::from_fn(|at| sums.0[at] + weight * scale * line.0[at]);
+                        }
                     }
+                    out.copy_from_slice(&bytemuck::cast_slice(&sums)[..out.len()]);
                 }
             },
         );
@@ -169,14 +174,11 @@ impl Cut {
 
     fn finish(&self, embedded: &mut ArrayRef2<f32>) {
         if self.embedding == Embedding::Directions {
-            let origin = vec![0.0; embedded.ncols()];
             vectorized(
                 #[inline(always)]
                 || {
                     for mut row in embedded.rows_mut() {
-                        let row = row.as_slice_mut().expect("row-major");
-                        let scale = squared(row, &origin).max(1e-30).sqrt().recip();
-                        row.iter_mut().for_each(|value| *value *= scale);
+                        scale_to_one(row.as_slice_mut().expect("row-major"));
                     }
                 },
             );

@@ -1,6 +1,8 @@
 //! What the sample says about each cluster: its silhouette, markers and example rows.
 
 use super::sample::{Entry, Group, Kept, Sample, affordable_rows};
+use crate::comm::Comm;
+use crate::linalg::vectorized;
 use crate::matrix::{RowSlices, arg_max, matrix};
 use crate::search::distances;
 use ndarray::{Array1, Array2};
@@ -33,9 +35,18 @@ pub struct Description {
 }
 
 impl Description {
-    /// With `only_raised`, a column that is lower in the cluster is no marker.
-    pub fn of(sample: &Sample, sizes: &[u64], columns: usize, only_raised: bool) -> Self {
-        let (clusters, count) = (sample.clusters(), MARKERS.min(columns));
+    /// Collective. Only the root has the `sample`, and gets the tables. With `only_raised`, a column
+    /// that is lower in the cluster is no marker.
+    pub fn of(
+        comm: &Comm,
+        sample: Option<&Sample>,
+        sizes: &[u64],
+        columns: usize,
+        only_raised: bool,
+    ) -> Option<Self> {
+        let chosen = sample.map(|sample| silhouette_sample(sample.clusters())).unwrap_or_default();
+        let silhouette = silhouettes(comm, &chosen);
+        let (clusters, count) = (sample?.clusters(), MARKERS.min(columns));
         let keeps_effects = clusters.len() * columns <= MAX_TABLE_VALUES;
         let (mut markers, mut marker_effects, mut all) = (Vec::new(), Vec::new(), Vec::new());
         for effects in effect_sizes(clusters, sizes, columns) {
@@ -44,18 +55,17 @@ impl Description {
             marker_effects.extend(padded(best.iter().map(|&at| effects[at]), count, f32::NAN));
             all.extend(effects.into_iter().filter(|_| keeps_effects));
         }
-        let chosen = silhouette_sample(clusters);
         let mut rows = Vec::from_iter(chosen.iter().copied().flatten().map(|kept| kept.row as i64));
         rows.sort_unstable();
         let examples = clusters.iter().flat_map(|group| padded(examples(group), EXAMPLES, -1));
-        Self {
-            silhouette: silhouettes(&chosen),
+        Some(Self {
+            silhouette,
             silhouette_rows: rows,
             markers: matrix(markers, count),
             marker_effects: matrix(marker_effects, count),
             effects: keeps_effects.then(|| matrix(all, columns)),
             example_rows: matrix(examples.collect(), EXAMPLES),
-        }
+        })
     }
 }
 
@@ -86,31 +96,42 @@ fn silhouette_sample(clusters: &[Group]) -> Vec<&[Kept]> {
     even().map(|rows| &rows[..rows.len().min(each)]).collect()
 }
 
-/// Each cluster's mean silhouette (Rousseeuw 1987).
-fn silhouettes(clusters: &[&[Kept]]) -> Vec<f64> {
-    if clusters.iter().filter(|rows| !rows.is_empty()).count() < 2 {
-        return vec![f64::NAN; clusters.len()];
+/// Collective. On the root, the mean silhouette (Rousseeuw 1987) of each of its `clusters`.
+fn silhouettes(comm: &Comm, clusters: &[&[Kept]]) -> Vec<f64> {
+    let sizes = comm.all_gather(&Vec::from_iter(clusters.iter().map(|rows| rows.len())));
+    if sizes.iter().filter(|&&rows| rows > 0).count() < 2 {
+        return vec![f64::NAN; sizes.len()];
     }
-    let all = points(clusters.iter().copied().flatten());
-    let labels = Vec::from_iter(clusters.iter().copied().flatten().map(|kept| kept.label as usize));
-    let mut totals = vec![0.0; clusters.len()];
-    for (block, own) in labels.chunks(BLOCK).enumerate() {
-        let table = distances(&all.part(block * BLOCK..block * BLOCK + own.len()), &all);
-        let mut sums = Array2::<f32>::zeros((clusters.len(), own.len()));
-        for (squared, &label) in table.each().zip(&labels) {
-            let sums = sums.row_mut(label).into_slice().expect("row-major");
-            sums.iter_mut().zip(squared).for_each(|(sum, squared)| *sum += squared.sqrt());
-        }
-        // A row that is alone in its cluster scores 0.
-        for (at, &label) in own.iter().enumerate().filter(|pair| clusters[*pair.1].len() > 1) {
+    let labels = Vec::from_iter(sizes.iter().zip(0..).flat_map(|(&rows, label)| vec![label; rows]));
+    let all = comm.all_gather(points(clusters.iter().copied().flatten()).flat());
+    let width = all.len() / labels.len();
+    let (all, mut scores) = (matrix(all, width), Vec::new());
+    for block in comm.share(labels.len().div_ceil(BLOCK)) {
+        let rows = block * BLOCK..labels.len().min((block + 1) * BLOCK);
+        let (table, own) = (distances(&all.part(rows.clone()), &all), &labels[rows]);
+        let mut sums = Array2::<f32>::zeros((sizes.len(), own.len()));
+        vectorized(
+            #[inline(always)]
+            || {
+                for (squared, &label) in table.each().zip(&labels) {
+                    let sums = sums.row_mut(label).into_slice().expect("row-major");
+                    sums.iter_mut().zip(squared).for_each(|(sum, squared)| *sum += squared.sqrt());
+                }
+            },
+        );
+        for (at, &label) in own.iter().enumerate() {
             let mean = |cluster: usize, rows: usize| f64::from(sums[[cluster, at]]) / rows as f64;
-            let within = mean(label, clusters[label].len() - 1);
-            let others = (0..clusters.len()).filter(|&c| c != label && !clusters[c].is_empty());
-            let nearest = others.map(|c| mean(c, clusters[c].len())).fold(f64::INFINITY, f64::min);
-            totals[label] += (nearest - within) / nearest.max(within).max(f64::MIN_POSITIVE);
+            let within = mean(label, sizes[label] - 1);
+            let others = (0..sizes.len()).filter(|&other| other != label && sizes[other] > 0);
+            let nearest =
+                others.map(|other| mean(other, sizes[other])).fold(f64::INFINITY, f64::min);
+            let score = (nearest - within) / nearest.max(within).max(f64::MIN_POSITIVE);
+            // A row that is alone in its cluster scores 0.
+            scores.push(if sizes[label] > 1 { score } else { 0.0 });
         }
     }
-    totals.iter().zip(clusters).map(|(total, rows)| total / rows.len() as f64).collect()
+    let mut scores = comm.gather(&scores).into_iter();
+    sizes.iter().map(|&rows| scores.by_ref().take(rows).sum::<f64>() / rows as f64).collect()
 }
 
 /// Each column's mean and mean square in a cluster, if it has sampled rows.
@@ -180,9 +201,12 @@ fn examples(group: &Group) -> Vec<i64> {
     let mut nearest = Array1::from_elem(cores.len(), f32::INFINITY);
     let mut left = Vec::from_iter(0..cores.len());
     let next = |_| {
-        let way =
-            |&at: &usize| apart.at(at).iter().zip(&nearest).map(|(a, &b)| a.min(b)).sum::<f32>();
-        let best = left.remove(arg_max(left.iter().map(|at| -way(at))));
+        // The table is symmetric, so whole rows add to every candidate's way at once.
+        let mut ways = vec![0.0; cores.len()];
+        for (apart, &nearest) in apart.each().zip(&nearest) {
+            ways.iter_mut().zip(apart).for_each(|(way, apart)| *way += apart.min(nearest));
+        }
+        let best = left.remove(arg_max(left.iter().map(|&at| -ways[at])));
         nearest.zip_mut_with(&apart.row(best), |nearest, &new| *nearest = nearest.min(new));
         cores[best].row as i64
     };

@@ -140,11 +140,13 @@ pub struct Group {
     rows: Vec<Kept>,
     /// No fringe row, and no core row, with a key above these can still get in.
     bounds: [u64; 2],
+    /// With this many rows it tightens them, so that few of a batch are ever sorted.
+    tighten_at: usize,
 }
 
 impl Group {
     fn new(rule: Rule) -> Self {
-        Self { rule, rows: Vec::new(), bounds: [u64::MAX; 2] }
+        Self { rule, rows: Vec::new(), bounds: [u64::MAX; 2], tighten_at: 2 * rule.first }
     }
 
     /// An even sample of the group, as is any start of it.
@@ -157,16 +159,22 @@ impl Group {
         self.rows.iter().filter(|kept| kept.in_core)
     }
 
-    /// Drops what the rule does not keep. `fill` gets the rest, and whether each may have values.
-    fn prune(&mut self, fill: impl Fn(&mut Kept, bool)) {
-        let Rule { first, below, cores, values } = self.rule;
+    /// Drops the rows that the rule does not keep.
+    fn tighten(&mut self) {
+        let Rule { first, below, cores, .. } = self.rule;
         self.rows.sort_by_key(Kept::key);
         let bound = |last: Option<&Kept>| last.map_or(u64::MAX, Kept::key);
         let any = bound(self.rows.get(first - 1)).max(below);
         let core = cores.checked_sub(1).map_or(0, |last| bound(self.cores().nth(last)));
         self.bounds = [any, any.max(core)];
         self.rows.retain(|kept| kept.key() <= self.bounds[usize::from(kept.in_core)]);
-        let mut room = values;
+        self.tighten_at = 2 * self.rows.len().max(first);
+    }
+
+    /// The same for values too. `fill` gets the rows, and whether each may have values.
+    fn prune(&mut self, fill: impl Fn(&mut Kept, bool)) {
+        self.tighten();
+        let (values, mut room) = (self.rule.values, self.rule.values);
         for kept in &mut self.rows {
             fill(kept, room > 0);
             kept.values.take_if(|_| room == 0);
@@ -232,6 +240,9 @@ impl Sample {
                 let kept = Kept { row, label, in_core, point: Vec::new(), values: None };
                 self.groups[group].rows.push(kept);
                 changed[group] = true;
+                if self.groups[group].rows.len() >= self.groups[group].tighten_at {
+                    self.groups[group].tighten();
+                }
             }
         };
         let (first, rows) = (batch.rows.start, answers.labels.len());

@@ -179,7 +179,10 @@ impl<'a> Tally<'a> {
             let typical_rows = least_rows(comm, &tally.typical);
             let shape = (self.file_ends.len(), level.k());
             let by_file = tally.by_file.and_then(|own| sizes_by_file(comm, &own, shape));
-            totals.tables.extend(tally.sample.gather(comm).map(|sample| {
+            let sample = tally.sample.gather(comm);
+            let description =
+                Description::of(comm, sample.as_ref(), &tally.sizes, columns, self.has_counts);
+            totals.tables.extend(sample.zip(description).map(|(sample, description)| {
                 Tables {
                     means: (!tally.sums.is_empty()).then(|| {
                         matrix(tally.sums, columns) / sizes.view().insert_axis(ndarray::Axis(1))
@@ -191,7 +194,7 @@ impl<'a> Tally<'a> {
                         .map(|_| tally.doubt.iter().zip(&sizes).map(stability).collect()),
                     far: tally.far,
                     by_file,
-                    description: Description::of(&sample, &tally.sizes, columns, self.has_counts),
+                    description,
                     sample,
                 }
             }));

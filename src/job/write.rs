@@ -10,10 +10,12 @@ use crate::config::Output;
 use crate::error::{Result, refuse};
 use crate::io::input::Input;
 use crate::io::output::{Draft, Export, RowWriter, Slot, Store, Values, share_unfinished};
+use crate::matrix::RowSlices;
 use crate::model::{Lookout, Model, label_rows, with_rare_groups};
 use crate::report::Report;
 use crate::summary::{FitSummary, Summary};
 use crate::timing::Clock;
+use ndarray::Array2;
 use std::path::{Path, PathBuf};
 
 /// The output paths, checked before any work starts. Only the root holds the drafts.
@@ -106,9 +108,13 @@ impl Destination {
     ) -> Result<(Totals, Vec<(String, Values)>)> {
         clock.phase("label");
         let columns = columns(&model.voters, self.scores);
-        let slots = comm.on_root(|| self.lay_out(input, model, &columns))?;
+        let (slots, tables) = comm.on_root(|| self.lay_out(input, model, &columns))?;
         let placed = || columns.iter().zip(slots.iter().copied());
         let writer = RowWriter::open(comm, self.draft.as_ref())?;
+        comm.agree(model.large_tables().zip(tables).try_for_each(|((_, table), slot)| {
+            let own = comm.share(table.nrows());
+            writer.write(slot, own.start, table.part(own).flat())
+        }))?;
         let mut fringes =
             comm.agree(model.voters.lists_fringes.then(|| Fringes::new(&self.path)).transpose())?;
         let steps = Transformer::steps(&model.preparation);
@@ -129,12 +135,22 @@ impl Destination {
         Ok((totals, placed().filter_map(|(column, slot)| column.exported(slot)).collect()))
     }
 
-    fn lay_out(&self, input: &Input, model: &Model, columns: &[Column]) -> Result<Vec<Slot>> {
+    /// The places of the `columns`, and of the model's large tables.
+    fn lay_out(
+        &self,
+        input: &Input,
+        model: &Model,
+        columns: &[Column],
+    ) -> Result<(Vec<Slot>, Vec<Slot>)> {
         let store = Store::create(self.draft_path(), &self.path)?;
-        model.save(&store)?;
+        let reserve = |(name, table): (_, &Array2<f32>)| {
+            store.reserve::<f32>(name, &[table.nrows()], Some(table.ncols()))
+        };
+        let tables = model.large_tables().map(reserve).collect::<Result<_>>()?;
+        model.save_the_rest(&store)?;
         let slots = columns.iter().map(|column| column.reserve(&store, &input.shape()));
         let slots = slots.collect::<Result<_>>()?;
-        store.close().map(|()| slots)
+        store.close().map(|()| (slots, tables))
     }
 }
 

@@ -1,20 +1,19 @@
 //! k-means, for anchors and for embeddings alike.
 
 mod bisecting;
+mod means;
 mod seeding;
 
 pub use bisecting::bisect;
+pub use means::{Grouped, means};
 use seeding::plus_plus;
 
-use crate::comm::{Comm, ExactSum, REDUCED_ITEMS};
-use crate::linalg::vectorized;
-use crate::matrix::{RowSlices, matrix, squared};
+use crate::comm::Comm;
+use crate::matrix::RowSlices;
 use crate::rng::Seed;
-use crate::search::{Neighbors, Queries, Search, group_by_key};
+use crate::search::{Queries, Search};
 use ndarray::{Array2, ArrayRef2};
 
-/// Offsets from a centre are rounded to this many steps of the cluster's radius.
-const STEPS: f32 = (1 << 21) as f32;
 /// A single start is shared by a rank for every this many points. With fewer, messages cost more than they save.
 const POINTS_PER_RANK: usize = 512;
 /// The most ranks that share a single start. Each needs a copy of all the points.
@@ -44,7 +43,9 @@ impl<'a> Points<'a> {
             if comm.total(usize::from(last.as_ref() != Some(&nearest.index))) == 0 {
                 break;
             }
-            recentre(comm, self.queries.rows, self.weights, &mut centres, &nearest);
+            let (rows, weights, count) = (self.queries.rows, self.weights, centres.nrows());
+            centres = Grouped { rows, weights, nearest: &nearest, count }
+                .means(comm, |at| centres.at(at));
             last = Some(nearest.index);
         }
         centres
@@ -95,71 +96,6 @@ impl Problem<'_> {
         });
         runs.into_iter().min_by(|a, b| a.0.total_cmp(&b.0)).expect("at least one start").1
     }
-}
-
-/// Collective. Moves each centre to the mean of the rows that `nearest` gives it.
-pub fn recentre(
-    comm: &Comm,
-    rows: &ArrayRef2<f32>,
-    weights: Option<&[f64]>,
-    centres: &mut Array2<f32>,
-    nearest: &Neighbors,
-) {
-    let (count, width) = centres.dim();
-    let mut step = vec![0.0_f32; count];
-    for (&centre, &squared) in nearest.index.flat().iter().zip(nearest.squared.flat()) {
-        step[centre as usize] = step[centre as usize].max(squared);
-    }
-    comm.max(&mut step);
-    step.iter_mut().for_each(|step| *step = (step.sqrt() / STEPS).max(1e-30));
-
-    // Centres are taken a block at a time, so that their sums stay in cache.
-    let block = (REDUCED_ITEMS / (width + 1) + 1).ilog2();
-    let block_of: Vec<u32> = nearest.index.flat().iter().map(|centre| centre >> block).collect();
-    let (order, ranges) = group_by_key(&block_of, count.div_ceil(1 << block));
-    let blocks = centres.as_slice_mut().expect("row-major").chunks_mut(width << block);
-    for ((centres, step), range) in blocks.zip(step.chunks(1 << block)).zip(ranges) {
-        // The last column is the cluster's weight.
-        let mut sums = vec![ExactSum::ZERO; step.len() * (width + 1)];
-        let (values, index) = (rows.flat(), nearest.index.flat());
-        vectorized(
-            #[inline(always)]
-            || {
-                for row in order[range].iter().map(|&row| row as usize) {
-                    let centre = index[row] as usize % (1 << block);
-                    let weight = weights.map_or(1.0, |weights| weights[row]);
-                    let sums = &mut sums[centre * (width + 1)..][..width + 1];
-                    let (values, old) =
-                        (&values[row * width..][..width], &centres[centre * width..]);
-                    let scale = 1.0 / step[centre];
-                    for ((sum, value), old) in sums.iter_mut().zip(values).zip(old) {
-                        sum.add_times((value - old) * scale, weight);
-                    }
-                    sums[width].add(weight);
-                }
-            },
-        );
-        comm.sum(&mut sums);
-        for ((centre, sums), &step) in
-            centres.chunks_mut(width).zip(sums.chunks(width + 1)).zip(step)
-        {
-            let scale = f64::from(step) / sums[width].steps().max(1.0);
-            centre
-                .iter_mut()
-                .zip(sums)
-                .for_each(|(value, sum)| *value += (sum.steps() * scale) as f32);
-        }
-    }
-}
-
-/// Collective. The mean row of each of `groups`.
-pub fn means(comm: &Comm, rows: &ArrayRef2<f32>, group: &[u32], groups: usize) -> Array2<f32> {
-    let mut means = Array2::zeros((groups, rows.ncols()));
-    let origin = vec![0.0; rows.ncols()];
-    let from_origin = rows.each().map(|row| squared(row, &origin)).collect();
-    let nearest = Neighbors { index: matrix(group.to_vec(), 1), squared: matrix(from_origin, 1) };
-    recentre(comm, rows, None, &mut means, &nearest);
-    means
 }
 
 #[derive(Debug, Clone, Copy)]

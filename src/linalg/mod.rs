@@ -1,14 +1,16 @@
 //! Eigenproblems and matrix products.
 
+mod bands;
 mod dense;
 mod edge;
 mod product;
-pub mod sparse;
+mod sparse;
 mod team;
 mod threading;
 
+pub use bands::{Bands, Panel, panels_of, rows_of};
 pub use dense::{Eigenpairs, largest_eigenpairs, orthonormalize};
-pub use product::{Padded, Sparse, entries_of, vectorized};
-pub use sparse::{Precision, largest_sparse_eigenpairs, sum_rows};
+pub use product::{Padded, Sparse, entries_of, squared_lengths, sum_rows, vectorized};
+pub use sparse::{Precision, SharedPairs, largest_sparse_eigenpairs};
 pub use team::Team;
 pub use threading::{BLAS_BUFFER_BYTES, OneBlasThread, claim_blas_buffer, end_blas_threads};

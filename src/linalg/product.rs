@@ -1,7 +1,7 @@
 //! Products of rows with a narrow matrix. Each sum runs in a fixed order, so a row's result
 //! does not depend on its neighbours in the tile, as it would with BLAS.
 
-use crate::matrix::RowSlices;
+use crate::matrix::{RowSlices, squared_length};
 use ndarray::{Array2, ArrayRef2};
 use pulp::{Arch, Simd, WithSimd};
 
@@ -9,18 +9,63 @@ pub type Sparse<T> = sprs::CsMatI<T, u32, usize>;
 
 /// The values of `rows` that are not zero, NaN included.
 pub fn entries_of<T: Copy + Default + PartialEq>(rows: &ArrayRef2<T>) -> Sparse<T> {
-    let (mut ends, mut entries) = (vec![0], (Vec::new(), Vec::new()));
+    let count = rows.flat().iter().filter(|&&value| value != T::default()).count();
+    // A spare place lets the loop do without a branch.
+    let (mut columns, mut values) = (vec![0; count + 1], vec![T::default(); count + 1]);
+    let (mut ends, mut end) = (vec![0], 0);
     for row in rows.each() {
-        entries.extend((0..).zip(row.iter().copied()).filter(|entry| entry.1 != T::default()));
-        ends.push(entries.0.len());
+        for (column, &value) in (0..).zip(row) {
+            (columns[end], values[end]) = (column, value);
+            end += usize::from(value != T::default());
+        }
+        ends.push(end);
     }
-    Sparse::new(rows.dim(), ends, entries.0, entries.1)
+    columns.truncate(count);
+    values.truncate(count);
+    Sparse::new(rows.dim(), ends, columns, values)
+}
+
+/// The matrix with these rows of `(column, value)` entries, which are few or nearly in order. Those
+/// that meet are summed, in order.
+pub fn sum_rows<T: Copy + std::ops::AddAssign>(
+    rows: impl Iterator<Item = impl IntoIterator<Item = (u32, T)>>,
+    columns: usize,
+) -> Sparse<T> {
+    let (mut ends, mut indices, mut values) = (vec![0], Vec::new(), Vec::<T>::new());
+    for row in rows {
+        let start = indices.len();
+        row.into_iter().for_each(|(column, value)| {
+            let later = indices[start..].iter().rev().take_while(|&&other| other > column).count();
+            let at = indices.len() - later;
+            if at > start && indices[at - 1] == column {
+                values[at - 1] += value;
+            } else {
+                indices.insert(at, column);
+                values.insert(at, value);
+            }
+        });
+        ends.push(indices.len());
+    }
+    Sparse::new((ends.len() - 1, columns), ends, indices, values)
 }
 
 /// Runs `work` compiled for this CPU's widest vectors. Mark the closure `#[inline(always)]`.
 #[inline(always)]
 pub fn vectorized<T>(work: impl FnOnce() -> T) -> T {
     Arch::new().dispatch(work)
+}
+
+pub fn squared_lengths(rows: &ArrayRef2<f32>) -> Vec<f32> {
+    let mut lengths = vec![0.0; rows.nrows()];
+    vectorized(
+        #[inline(always)]
+        || {
+            for (length, row) in lengths.iter_mut().zip(rows.each()) {
+                *length = squared_length(row);
+            }
+        },
+    );
+    lengths
 }
 
 /// One cache line: a whole number of vectors on any CPU.
@@ -31,8 +76,8 @@ pub struct Line(pub [f32; 16]);
 /// A matrix whose rows are aligned and padded with zeros to whole cache lines.
 #[derive(Debug, Clone)]
 pub struct Padded {
-    pub(super) lines: Vec<Line>,
-    pub(super) lines_per_row: usize,
+    lines: Vec<Line>,
+    lines_per_row: usize,
     columns: usize,
 }
 
@@ -43,12 +88,6 @@ impl Padded {
 
     pub fn from_lines(lines: Vec<Line>, columns: usize) -> Self {
         Self { lines, lines_per_row: columns.div_ceil(16), columns }
-    }
-
-    /// Scratch of another shape in the same memory. Its values mean nothing.
-    pub(super) fn resized(mut self, rows: usize, columns: usize) -> Self {
-        self.lines.resize(rows * columns.div_ceil(16), Line([0.0; 16]));
-        Self::from_lines(self.lines, columns)
     }
 
     pub fn new(values: &ArrayRef2<f32>) -> Self {
@@ -63,6 +102,15 @@ impl Padded {
         &self.lines
     }
 
+    pub fn into_lines(self) -> Vec<Line> {
+        self.lines
+    }
+
+    #[inline(always)]
+    pub fn row(&self, row: usize) -> &[Line] {
+        &self.lines[row * self.lines_per_row..][..self.lines_per_row]
+    }
+
     /// All values, the padding included.
     pub fn flat(&self) -> &[f32] {
         bytemuck::cast_slice(&self.lines)
@@ -72,13 +120,17 @@ impl Padded {
         bytemuck::cast_slice_mut(&mut self.lines)
     }
 
+    pub fn rows(&self) -> usize {
+        self.lines.len() / self.lines_per_row.max(1)
+    }
+
     pub fn columns(&self) -> usize {
         self.columns
     }
 
     fn shape(&self) -> ndarray::StrideShape<ndarray::Ix2> {
         use ndarray::ShapeBuilder;
-        let rows = self.lines.len() / self.lines_per_row.max(1);
+        let rows = self.rows();
         // With no rows, ndarray takes no step along them either.
         (rows, self.columns).strides((16 * self.lines_per_row, rows.min(1)))
     }
@@ -93,9 +145,13 @@ impl Padded {
 
     /// `rows × self`.
     pub fn multiply(&self, rows: &ArrayRef2<f32>) -> Array2<f32> {
+        self.multiply_padded(rows).unpadded()
+    }
+
+    pub(super) fn multiply_padded(&self, rows: &ArrayRef2<f32>) -> Self {
         let mut product = Self::zeros(rows.nrows(), self.columns);
-        self.multiply_into(rows, &mut product);
-        product.unpadded()
+        Arch::new().dispatch(Multiply { left: rows, right: self, product: &mut product });
+        product
     }
 
     /// `rows × self`, with the bits that [`Self::multiply`] gives for the same rows made dense.
@@ -110,10 +166,6 @@ impl Padded {
         let padded_rows = self.flat().chunks_exact(16 * self.lines_per_row);
         padded_rows.for_each(|row| values.extend_from_slice(&row[..self.columns]));
         crate::matrix::matrix(values, self.columns)
-    }
-
-    pub fn multiply_into(&self, rows: &ArrayRef2<f32>, product: &mut Self) {
-        Arch::new().dispatch(Multiply { left: rows, right: self, product });
     }
 
     /// `rowsᵀ × self`, on BLAS: its last bits depend on the shapes.

@@ -6,8 +6,9 @@ mod spectral;
 pub use affinity::{Affinity, Exemplars};
 pub use spectral::Spectral;
 
+use crate::comm::Comm;
 use crate::data::Data;
-use crate::graph::{Cut, Nearby, Spectrum};
+use crate::graph::Nearby;
 use crate::kmeans::{Effort, Points, Problem};
 use crate::rng::Seed;
 use crate::search::Search;
@@ -17,6 +18,8 @@ use serde::{Deserialize, Serialize};
 #[derive(Debug, Clone)]
 pub enum Clusterer {
     Spectral(Spectral),
+    /// The same, with anchors from the ensemble's pool.
+    Pooled(Spectral),
     Affinity(Affinity),
     Kmeans,
 }
@@ -89,7 +92,7 @@ pub fn propagate(data: &Data, settings: &Affinity, k: Option<usize>) -> (Exempla
 impl Member {
     /// Whether it draws its anchors from the ensemble's pool.
     pub fn is_pooled(&self) -> bool {
-        matches!(&self.clusterer, Clusterer::Spectral(settings) if settings.is_pooled)
+        matches!(self.clusterer, Clusterer::Pooled(_))
     }
 
     /// Roughly its nanoseconds on `rows` rows, for sharing members out. No result depends on it.
@@ -98,64 +101,58 @@ impl Member {
         match &self.clusterer {
             Clusterer::Kmeans => 10 * rows * k,
             Clusterer::Affinity(settings) => 100 * settings.points.pow(2),
-            Clusterer::Spectral(settings @ Spectral { anchors, neighbors, .. }) => {
-                let block = settings.precision().block_width(k);
-                match settings.is_pooled {
-                    true => {
-                        rows * (250 + 16 * neighbors * neighbors)
-                            + 33 * anchors.count * block
-                            + 6000 * k * k
-                    }
-                    false => {
-                        40 * rows * neighbors + anchors.count * (4000 + block * (40 + block / 2))
-                    }
-                }
+            Clusterer::Spectral(Spectral { anchors, neighbors, precision, .. }) => {
+                let block = precision.block_width(k);
+                40 * rows * neighbors + anchors.count * (4000 + block * (40 + block / 2))
+            }
+            Clusterer::Pooled(Spectral { anchors, neighbors, precision, .. }) => {
+                rows * (250 + 16 * neighbors * neighbors)
+                    + 20 * anchors.count * precision.block_width(k)
+                    + 6000 * k * k
             }
         }
     }
 
-    /// Collective. A pooled member needs `nearby`.
-    pub fn run(&self, data: &Data, nearby: Option<&Nearby>, seed: Seed) -> Partition {
-        let effort = Effort { restarts: 1, iterations: 20 };
+    /// Collective. A pooled member needs `nearby`, and labels its rows. The others need `data`.
+    pub fn run(
+        &self,
+        comm: &Comm,
+        data: Option<&Data>,
+        nearby: Option<&Nearby>,
+        seed: Seed,
+    ) -> Partition {
+        let data = || data.expect("the group has the fit rows");
+        let k = || self.k.expect("the plan gives this member a k");
         let around = |centres: Array2<f32>, report| {
-            let labels = if centres.is_empty() { Vec::new() } else { data.assign(&centres) };
+            let labels = if centres.is_empty() { Vec::new() } else { data().assign(&centres) };
             Partition { labels, report }
         };
-        let k = || self.k.expect("the plan gives this member a k");
+        let of_cut = |settings: &Spectral, (labels, k)| {
+            let anchors = Some(settings.anchors.count);
+            Partition { labels, report: MemberReport { k, anchors, ..MemberReport::default() } }
+        };
         match &self.clusterer {
             Clusterer::Kmeans => {
-                let centres = kmeans(data, k(), effort, seed);
+                let centres = kmeans(data(), k(), Effort { restarts: 1, iterations: 20 }, seed);
                 let report = MemberReport { k: centres.nrows(), ..MemberReport::default() };
                 around(centres, report)
             }
             Clusterer::Affinity(settings) => {
-                let (found, report) = propagate(data, settings, self.k);
-                around(data.fit.rows.replicate_rows(data.comm, &found.chosen), report)
+                let (found, report) = propagate(data(), settings, self.k);
+                around(data().fit.rows.replicate_rows(comm, &found.chosen), report)
             }
             Clusterer::Spectral(settings) => {
-                let nearby = nearby.filter(|_| settings.is_pooled);
-                let graph = match nearby {
-                    Some(nearby) => settings.graph_from_pool(data.comm, nearby, seed),
-                    None => settings.graph(data, seed),
-                };
-                let spectrum = Spectrum::of(data.comm, &graph, k(), settings.precision(), seed);
-                let iterations = if settings.is_pooled { 10 } else { effort.iterations };
-                let effort = Effort { iterations, ..effort };
-                let cut = Cut { k: k(), embedding: settings.embedding, effort };
-                let sample = |rows| {
-                    data.fit
-                        .rows
-                        .local_range(0..if settings.samples_rows { rows } else { 0 })
-                        .collect()
-                };
-                let labels = cut.make(data.comm, &graph, &spectrum, sample, seed.stage("cut"));
-                let labels = nearby.map(|nearby| nearby.restore(&labels)).unwrap_or(labels);
-                let report = MemberReport {
-                    k: k().max(spectrum.components),
-                    anchors: Some(settings.anchors.count),
-                    ..MemberReport::default()
-                };
-                Partition { labels, report }
+                let sampled = |rows| if settings.samples_rows { rows } else { 0 };
+                let sample = |rows| data().fit.rows.local_range(0..sampled(rows)).collect();
+                of_cut(
+                    settings,
+                    settings.cut(comm, &settings.graph(data(), seed), k(), sample, seed),
+                )
+            }
+            Clusterer::Pooled(settings) => {
+                let graph =
+                    settings.graph_from_pool(comm, nearby.expect("the plan has a pool"), seed);
+                of_cut(settings, settings.cut(comm, &graph, k(), |_| Vec::new(), seed))
             }
         }
     }

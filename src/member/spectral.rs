@@ -2,8 +2,8 @@
 
 use crate::comm::Comm;
 use crate::data::Data;
-use crate::graph::{Anchors, Bipartite, Embedding, Kernel, Nearby};
-use crate::kmeans::{Points, bisect};
+use crate::graph::{Anchors, Bipartite, Cut, Embedding, Kernel, Nearby, Spectrum};
+use crate::kmeans::{Effort, Points, bisect};
 use crate::linalg::Precision;
 use crate::matrix::RowSlices;
 use crate::rng::Seed;
@@ -20,14 +20,27 @@ pub struct Spectral {
     pub embedding: Embedding,
     /// Whether a member's rows join the embedding's k-means, which otherwise sees only the anchors.
     pub samples_rows: bool,
-    /// Whether its anchors come from the ensemble's [`Pool`](crate::graph::Pool).
-    pub is_pooled: bool,
+    pub precision: Precision,
+    /// The most k-means steps in the embedding.
+    pub iterations: usize,
 }
 
 impl Spectral {
-    /// A member's eigenvectors may be rough: its errors differ from the others', and average out.
-    pub fn precision(&self) -> Precision {
-        if self.is_pooled { Precision::Rough } else { Precision::Within(0.05) }
+    /// Collective. This rank's rows' clusters in `graph`, and their number. `sample` gives
+    /// the local ones among so many random rows.
+    pub fn cut(
+        &self,
+        comm: &Comm,
+        graph: &Bipartite,
+        k: usize,
+        sample: impl FnOnce(usize) -> Vec<usize>,
+        seed: Seed,
+    ) -> (Vec<u32>, usize) {
+        let spectrum = Spectrum::of(comm, graph, k, self.precision, seed);
+        let effort = Effort { restarts: 1, iterations: self.iterations };
+        let cut = Cut { k, embedding: self.embedding, effort };
+        let labels = cut.make(comm, graph, &spectrum, sample, seed.stage("cut"));
+        (labels, k.max(spectrum.components))
     }
 
     /// Collective. The links from the `nearby` rows, in their order.

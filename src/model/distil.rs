@@ -24,14 +24,21 @@ impl Voters {
         voters
     }
 
-    /// Voters with no level yet. Anchors that share a `cluster` are of like density.
-    pub fn on_anchors(data: &Data, seeds: &Seeds, anchoring: &Anchoring, cluster: &[u32]) -> Self {
-        let reach = around_seeds(seeds, anchoring, cluster, VOTING_NEIGHBORS);
+    /// Voters with no level yet, which take the points and ballots out of `anchoring`. Anchors that
+    /// share a `cluster`, or else a label, are of like density.
+    pub fn on_anchors(
+        data: &Data,
+        seeds: &Seeds,
+        anchoring: &mut Anchoring,
+        cluster: Option<&[u32]>,
+    ) -> Self {
+        let reach =
+            around_seeds(seeds, anchoring, cluster.unwrap_or(&anchoring.label), VOTING_NEIGHBORS);
         Self {
             rows: anchoring.rows.clone(),
-            ballots: anchoring.ballots.clone(),
+            ballots: anchoring.ballots.take(),
             neighbors: VOTING_NEIGHBORS,
-            ..Self::new(anchoring.points.clone(), data.search.clone(), reach)
+            ..Self::new(std::mem::take(&mut anchoring.points), data.search.clone(), reach)
         }
     }
 
@@ -40,6 +47,7 @@ impl Voters {
             anchors,
             rows: Vec::new(),
             search,
+            filing: None,
             neighbors: 1,
             reach,
             far_beyond: f32::MAX,

@@ -145,6 +145,7 @@ impl Voters {
         let own = near.sum() / (near.len() - count) as f32 + dropped;
         // Exact copies have no distances of their own to go by.
         let reach = own.max(self.reach[nearest as usize]).min(f32::MAX);
+        self.filing = None;
         self.reach.resize(all, reach);
         self.rows.resize(all, 1);
         self.classes.iter_mut().for_each(|classes| classes.of_anchor.resize(all, -1));

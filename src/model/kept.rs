@@ -34,8 +34,8 @@ pub struct Classes {
 }
 
 impl Reservoir {
+    /// Its rows are among the model's large tables.
     pub(super) fn save(&self, store: &Store) -> Result<()> {
-        store.put("model/reservoir/rows", &self.rows)?;
         store.put("model/reservoir/tickets", &self.tickets)?;
         store.put("model/reservoir/born", &self.born)?;
         store.put_json("model/reservoir", "history", &self.history)

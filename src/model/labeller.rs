@@ -88,7 +88,10 @@ impl<'a> Labeller<'a> {
             }))
         });
         let verdicts = Vec::from_iter(verdicts);
-        let index = voters.search.index(comm, &voters.anchors, voters.neighbors);
+        let index = match voters.filing.clone() {
+            Some(filing) => filing.index(&voters.anchors, voters.neighbors),
+            None => voters.search.index(comm, &voters.anchors, voters.neighbors),
+        };
         let (mut settled, mut screen) = (None, None);
         if !scores && voters.embedding.is_none() && voters.member_labels.is_none() {
             let always = verdicts.iter().cloned().reduce(Verdicts::and).expect("a level");
@@ -99,7 +102,12 @@ impl<'a> Labeller<'a> {
     }
 
     /// Each row's proven anchor or [`OPEN`], the open rows, and their nearest anchors.
-    fn search(&self, rows: &ArrayRef2<f32>, dropped: &[f32]) -> (Vec<u32>, Vec<usize>, Neighbors) {
+    fn search(
+        &self,
+        comm: &Comm,
+        rows: &ArrayRef2<f32>,
+        dropped: &[f32],
+    ) -> (Vec<u32>, Vec<usize>, Neighbors) {
         let search = &self.voters.search;
         let screened = self.screen.as_ref().map(|screen| (screen, search.queries(rows)));
         let proven = match (&screened, &self.settled) {
@@ -110,15 +118,22 @@ impl<'a> Labeller<'a> {
         let open: Vec<usize> = (0..rows.nrows()).filter(|&row| proven[row] == OPEN).collect();
         let picked = (open.len() < rows.nrows()).then(|| rows.pick(open.iter().copied()));
         let rows = picked.as_deref().unwrap_or(rows);
-        let groups = screened.map_or_else(|| search.group(rows), |all| all.1.groups.of_only(&open));
-        (proven, open, Queries { rows, groups: groups.into() }.search_in(&self.index))
+        let groups = screened
+            .map_or_else(|| search.group(rows), |all| all.1.groups.of_only(open.iter().copied()));
+        (proven, open, Queries { rows, groups: groups.into() }.search_together(comm, &self.index))
     }
 
-    /// `dropped` is each row's squared length outside the projection, or empty.
+    /// Collective. `dropped` is each row's squared length outside the projection, or empty.
     /// `outside` holds the rows' keys in each label column from another tool.
-    pub fn label(&self, rows: &ArrayRef2<f32>, dropped: &[f32], outside: &[Vec<i64>]) -> Labelled {
+    pub fn label(
+        &self,
+        comm: &Comm,
+        rows: &ArrayRef2<f32>,
+        dropped: &[f32],
+        outside: &[Vec<i64>],
+    ) -> Labelled {
         let voters = self.voters;
-        let (proven, open, near) = self.search(rows, dropped);
+        let (proven, open, near) = self.search(comm, rows, dropped);
         let (mut far, mut far_rows, mut outlier_score) =
             (vec![0; rows.nrows()], Vec::new(), Vec::new());
         for ((&at, anchors), squared) in open.iter().zip(near.index.each()).zip(near.squared.each())

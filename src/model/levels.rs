@@ -53,10 +53,11 @@ impl Voters {
         let support =
             support.unwrap_or_else(|| sum_rows(cluster.iter().map(|&own| [(own, 1.0)]), k));
         let (sizes, mut centres) =
-            (self.sizes(&cluster, k), Array2::zeros((k, self.anchors.ncols())));
+            (self.sizes(&cluster, k), Array2::<f32>::zeros((k, self.anchors.ncols())));
         for ((anchor, &cluster), &rows) in self.anchors.each().zip(&cluster).zip(&self.rows) {
             let share = rows as f32 / sizes[cluster as usize] as f32;
-            centres.row_mut(cluster as usize).scaled_add(share, &ndarray::aview1(anchor));
+            let centre = centres.row_mut(cluster as usize).into_slice().expect("row-major");
+            centre.iter_mut().zip(anchor).for_each(|(sum, value)| *sum += share * value);
         }
         Level::new(cluster, Some(support), centres)
     }
@@ -71,12 +72,21 @@ fn contested(
     votes: &Array2<Option<u32>>,
 ) -> Sparse<f32> {
     let each = (votes.ncols() as f32).recip();
-    let rows = support.outer_iterator().enumerate().map(|(anchor, members)| {
-        let votes = group.get(anchor).map_or(&[][..], |&group| votes.at(group as usize));
-        let against = votes.iter().filter(|&&vote| vote != Some(cluster[anchor]));
-        let kept = 1.0 - each * against.clone().count() as f32;
-        let members = members.iter().map(|(cluster, share)| (cluster as u32, kept * share));
-        Vec::from_iter(members.chain(against.flatten().map(|&cluster| (cluster, each))))
-    });
+    let cast = votes.each().map(|votes| votes.iter().flatten().map(|&cluster| (cluster, 1.0_f32)));
+    let cast = sum_rows(cast, support.cols());
+    let rows =
+        support.outer_iterator().zip(cluster).enumerate().map(|(anchor, (members, &own))| {
+            let rivals = group.get(anchor).and_then(|&group| cast.outer_view(group as usize));
+            let kept = rivals.map_or(1.0, |rivals| {
+                rivals.get(own as usize).unwrap_or(&0.0) / votes.ncols() as f32
+            });
+            let against = rivals.into_iter().flat_map(move |rivals| scaled(rivals, each));
+            scaled(members, kept).chain(against.filter(move |vote| vote.0 != own))
+        });
     sum_rows(rows, support.cols())
+}
+
+fn scaled(votes: sprs::CsVecViewI<f32, u32>, factor: f32) -> impl Iterator<Item = (u32, f32)> {
+    let (clusters, shares) = votes.into_raw_storage();
+    clusters.iter().zip(shares).map(move |(&cluster, share)| (cluster, factor * share))
 }

@@ -29,7 +29,7 @@ impl Voters {
     pub fn first_level(&self, comm: &Comm) -> impl Fn(&Array2<f32>) -> Vec<u32> + use<'_> {
         let labeller = Labeller::new(comm, self, 0, false);
         move |rows| {
-            let labelled = labeller.label(rows, &[], &[]);
+            let labelled = labeller.label(&Comm::solo(), rows, &[], &[]);
             labelled.levels[0].labels.iter().map(|&label| label as u32).collect()
         }
     }

@@ -16,6 +16,8 @@ use std::ops::Range;
 
 /// Ranks compare notes after about this many values each, so that an error ends the job soon.
 const ROUND_VALUES: usize = 1 << 26;
+/// A small input is dealt in shorter blocks, about this many to a rank, so that all have work.
+const LEAST_BLOCKS: usize = 16;
 
 /// Rows that are searched together: enough to fill the inverted lists' tiles.
 pub fn batch_rows(columns: usize) -> usize {
@@ -136,22 +138,31 @@ pub fn label_rows_with(
             "this result has format version 1, which holds nothing to score outliers by; fit again"
         );
     }
-    let own = block_share(source.rows(), BLOCK_ROWS, comm.rank(), comm.size());
+    let block = (source.rows() / (LEAST_BLOCKS * comm.size())).next_power_of_two().min(BLOCK_ROWS);
+    let own = block_share(source.rows(), block, comm.rank(), comm.size());
+    let row_values = source.row_values().max(model.preparation.width());
+    let (batch, solo) = (batch_rows(row_values), Comm::solo());
+    // Ranks with one batch each lose nothing by waiting for each other, and so share their search.
+    let count = comm.largest(own.len().div_ceil(batch));
+    let team = if count == 1 { comm } else { &solo };
+
     let preparer = model.preparation.preparer(source);
-    let mut label = |rows: Range<usize>| {
+    let read = |rows: Range<usize>| {
         let batch = Batch::read(source, &preparer, rows, model)?;
         let outside = (0..model.voters.levels[0].outside.len())
             .map(|column| batch.keys(source, Side::MemberLabels(column), |_| ()));
-        let labelled =
-            labeller.label(&batch.prepared, &batch.dropped, &outside.collect::<Result<Vec<_>>>()?);
-        take(&batch, &labelled)
+        Ok((outside.collect::<Result<Vec<_>>>()?, batch))
+    };
+    let mut label = |rows: Range<usize>| {
+        let (outside, batch) = team.agree(read(rows))?;
+        let labelled = labeller.label(team, &batch.prepared, &batch.dropped, &outside);
+        if batch.rows.is_empty() { Ok(()) } else { take(&batch, &labelled) }
     };
 
-    let row_values = source.row_values().max(model.preparation.width());
-    let batch = batch_rows(row_values);
     let per_round = (ROUND_VALUES / (batch * row_values)).clamp(1, 64);
-    let mut batches = own.clone().step_by(batch).map(|start| start..own.end.min(start + batch));
-    let rounds = comm.largest(batches.len().div_ceil(per_round));
+    let edge = |number: usize| own.end.min(own.start + number * batch);
+    let mut batches = (0..count).map(|number| edge(number)..edge(number + 1));
+    let rounds = count.div_ceil(per_round);
     let mut progress = clock.progress(rounds);
     for _ in 0..rounds {
         comm.agree(batches.by_ref().take(per_round).try_for_each(&mut label))?;

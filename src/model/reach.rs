@@ -76,7 +76,8 @@ impl Voters {
         let rows = fit.rows.slice(comm, checked.clone());
         let labels = anchor_of.iter().map(|&anchor| self.levels[0].cluster[anchor as usize]);
         let labels = fit.rows.with(matrix(labels.collect(), 1)).slice(comm, checked.clone()).local;
-        let voted = Labeller::new(comm, self, 0, true).label(&rows.local, &[], &[]);
+        self.filing = Some(self.search.index(comm, &self.anchors, self.neighbors).filing);
+        let voted = Labeller::new(comm, self, 0, true).label(comm, &rows.local, &[], &[]);
 
         let mut scores = comm.all_gather(&voted.outlier_score);
         scores.sort_unstable_by(f32::total_cmp);

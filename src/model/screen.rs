@@ -9,8 +9,8 @@ use super::voters::Voters;
 use crate::matrix::RowSlices;
 use crate::search::{Index, Queries};
 
-/// How many anchors stand for the usual vote. With fewer, more rows would look far.
-const USUAL_ANCHORS: usize = 48;
+/// How many anchors stand for the usual vote. With fewer, more rows would need the whole list.
+const USUAL_ANCHORS: usize = 32;
 /// The usual vote is the commonest among this many of a list's first anchors.
 const CANDIDATES: usize = 8;
 /// A part that is more than this share of its list would save too little.

@@ -31,10 +31,21 @@ struct Settings {
 
 impl Model {
     pub fn save(&self, store: &Store) -> Result<()> {
+        self.large_tables().try_for_each(|(name, table)| store.put(name, table))?;
+        self.save_the_rest(store)
+    }
+
+    /// Most of the model's bytes, by their names in a result. A job's ranks share their writing.
+    pub fn large_tables(&self) -> impl Iterator<Item = (&'static str, &Array2<f32>)> {
+        let kept = self.reservoir.iter().map(|kept| ("model/reservoir/rows", &kept.rows));
+        kept.chain([("model/anchors", &self.voters.anchors)])
+    }
+
+    /// All but the large tables.
+    pub fn save_the_rest(&self, store: &Store) -> Result<()> {
         let Self { preparation, voters, .. } = self;
         store.put("model/centre", &preparation.centre)?;
         store.put("model/scale", &preparation.scale)?;
-        store.put("model/anchors", &voters.anchors)?;
         let lists =
             if let Search::Lists(centres) = &voters.search { Some(&**centres) } else { None };
         if let Some(axes) = &preparation.projection {
@@ -130,6 +141,7 @@ impl Model {
                 rows: optional(store, "model/rows", |name| list(store, name))?.unwrap_or_default(),
                 tree: optional(store, "model/tree", |name| load_tree(store, name))?,
                 rivals: optional(store, "model/rivals", |_| load_rivals(store))?,
+                filing: None,
                 room: None,
                 reach: optional(store, "model/reach", |name| list(store, name))?
                     .unwrap_or_default(),

@@ -4,7 +4,7 @@ use super::kept::{Classes, Reservoir};
 use crate::consensus::{Ballots, Thresholds};
 use crate::linalg::Sparse;
 use crate::preprocess::Preparation;
-use crate::search::Search;
+use crate::search::{Filing, Search};
 use crate::tree::{Rivals, Tree};
 use ndarray::Array2;
 
@@ -25,6 +25,8 @@ pub struct Voters {
     /// How many drawn rows each anchor stands for. Empty for centres, and in format version 1.
     pub rows: Vec<u64>,
     pub search: Search,
+    /// The anchors' shortlists, if a fit has made them already.
+    pub filing: Option<Filing>,
     /// How many anchors vote on a row.
     pub neighbors: usize,
     /// The squared distance to the voting anchors that is usual around each anchor, with what the

@@ -43,8 +43,9 @@ pub struct Applied {
     pub usable: f64,
 }
 
-/// Why the columns should be standardized, if they should.
+/// Collective. Why the columns should be standardized, if they should.
 fn reason_to_standardize(
+    comm: &Comm,
     source: &dyn Source,
     sample: &Array2<f64>,
     metric: Metric,
@@ -55,7 +56,7 @@ fn reason_to_standardize(
         }
         Origin::Unknown if metric == Metric::Euclidean => {
             let names = source.column_names();
-            let (column, factor) = dominant_column(sample, names)?;
+            let (column, factor) = dominant_column(comm, sample, names)?;
             let name = names.map_or(column.to_string(), |names| format!("{:?}", names[column]));
             Some(format!("column {name} spreads {factor:.0} times as far as the narrower ones"))
         }
@@ -81,7 +82,7 @@ impl Preparation {
             if steps.counts.is_some() {
                 return false;
             }
-            let reason = comm.on_root(|| reason_to_standardize(source, &sample, steps.metric));
+            let reason = reason_to_standardize(comm, source, &sample, steps.metric);
             notes.extend(reason.iter().map(|reason| {
                 format!("the columns were standardized, since {reason}; preprocess.standardize = false turns this off")
             }));

@@ -2,7 +2,9 @@
 //! whose cost is linear in the number of columns.
 
 use crate::comm::{Comm, ExactSum, Spread};
-use crate::linalg::{Padded, Sparse, largest_eigenpairs, orthonormalize, vectorized};
+use crate::linalg::{
+    Padded, Sparse, largest_eigenpairs, orthonormalize, squared_lengths, vectorized,
+};
 use crate::matrix::{RowSlices, matrix, median};
 use crate::rng::Seed;
 use crate::shares::block_share;
@@ -88,8 +90,7 @@ fn damp_lone_columns(axes: &mut Padded, columns: &Sparse<f32>, variances: &[f32]
 /// Those with `least` of the first one's value, or less, are zero.
 fn scaled_eigenvectors(matrix: Array2<f64>, count: usize, least: f64) -> Padded {
     let width = matrix.nrows();
-    let pairs =
-        largest_eigenpairs((&matrix + &matrix.t()) / 2.0, Array2::eye(width), count.min(width));
+    let pairs = largest_eigenpairs(matrix, count.min(width));
     let mut turn = Array2::zeros((width, count));
     for (axis, &value) in pairs.values.iter().enumerate() {
         if value > least * pairs.values[0].abs() {
@@ -151,9 +152,7 @@ pub fn principal_axes(comm: &Comm, rows: Spread<f32>, count: usize, seed: Seed) 
     let (total, columns) = (rows.total, rows.width());
     let own = block_share(total, BLOCK, comm.rank(), comm.size());
     let mut local = rows.redeal(comm, own.clone());
-    let origin = vec![0.0; columns];
-    let lengths: Vec<f32> =
-        local.each().map(|row| crate::matrix::squared(row, &origin).sqrt()).collect();
+    let lengths = Vec::from_iter(squared_lengths(&local).into_iter().map(f32::sqrt));
     let mut all = comm.all_gather(&lengths);
     all.retain(|&length| length > 0.0);
     let longest = LONGEST * median(&mut all).unwrap_or(1.0);
@@ -196,16 +195,19 @@ pub fn principal_axes(comm: &Comm, rows: Spread<f32>, count: usize, seed: Seed) 
     let scale = (columns as f32).sqrt().recip();
     let mut basis =
         Array2::from_shape_simple_fn((columns, width), || (rng.random::<f32>() - 0.5) * scale);
+    let from_root = |make: &dyn Fn() -> Array2<f32>| {
+        comm.join_rows(if comm.is_root() { make() } else { Array2::zeros((0, width)) })
+    };
     // The first steps are rough anyway, and take only some of the blocks.
-    for one_in in [(total / ROUGH_ROWS).max(1); POWER_ITERATIONS].into_iter().chain([1]) {
-        let image = covariance_times(&basis, one_in);
-        basis = comm.on_root(|| orthonormalize(image));
+    for _ in 0..POWER_ITERATIONS {
+        let image = covariance_times(&basis, (total / ROUGH_ROWS).max(1));
+        basis = from_root(&|| whitened(&image));
     }
     let image = covariance_times(&basis, 1);
+    let basis = from_root(&|| orthonormalize(image.clone()));
+    let image = covariance_times(&basis, 1);
     comm.on_root(|| {
-        let projected = basis.t().dot(&image).mapv(f64::from);
-        let pairs =
-            largest_eigenpairs((&projected + &projected.t()) / 2.0, Array2::eye(width), count);
+        let pairs = largest_eigenpairs(basis.t().dot(&image).mapv(f64::from), count);
         Padded::new(&pairs.vectors.mapv(|value| value as f32)).multiply(&basis)
     })
 }

@@ -3,6 +3,7 @@
 //! A column may also be wide because the clusters lie apart along it, and rescaling would then
 //! bury them. So its spread *within* its groups is compared with the others' whole spread.
 
+use crate::comm::Comm;
 use crate::matrix::median;
 use ndarray::{Array2, ArrayView1};
 
@@ -23,6 +24,7 @@ const MOST_COLUMNS: usize = 1024;
 const FEWEST_ROWS: usize = 16;
 
 /// All are in standard deviations, for normal values.
+#[derive(serde::Serialize, serde::Deserialize)]
 struct Spread {
     column: usize,
     within: f64,
@@ -72,14 +74,17 @@ fn are_components(sample: &Array2<f64>) -> bool {
     (1..squares.len()).all(follows) && 4.0 * squares[squares.len() - 1] < squares[1]
 }
 
-/// A column that dwarfs the narrower ones of `sample`, and by what factor.
-pub fn dominant_column(sample: &Array2<f64>, names: Option<&[String]>) -> Option<(usize, f64)> {
+/// Collective. A column that dwarfs the narrower ones of `sample`, and by what factor.
+pub fn dominant_column(
+    comm: &Comm,
+    sample: &Array2<f64>,
+    names: Option<&[String]>,
+) -> Option<(usize, f64)> {
     if sample.ncols() > MOST_COLUMNS || sample.nrows() < FEWEST_ROWS {
         return None;
     }
-    let columns = sample.columns().into_iter().enumerate();
-    let mut spreads: Vec<Spread> =
-        columns.filter_map(|(column, values)| spread(column, values)).collect();
+    let spreads = comm.each_once(sample.ncols(), |column| spread(column, sample.column(column)));
+    let mut spreads = Vec::from_iter(spreads.into_iter().flatten());
     spreads.sort_by(|a, b| a.with_tails.total_cmp(&b.with_tails));
     let narrow = spreads.get(spreads.len().checked_sub(1)? / 4)?.with_tails;
     let is_bookkeeping = |column: usize| {
@@ -109,7 +114,7 @@ mod tests {
     #[test]
     fn a_column_in_other_units_is_found() {
         let wide = table(6, |_, column, value| if column == 4 { value * 40.0 } else { value });
-        assert_eq!(dominant_column(&wide, None).map(|found| found.0), Some(4));
+        assert_eq!(dominant_column(&Comm::solo(), &wide, None).map(|found| found.0), Some(4));
     }
 
     #[test]
@@ -119,7 +124,11 @@ mod tests {
                 if column == 0 { (row % groups) as f64 * spacing } else { 0.0 }
             };
             assert_eq!(
-                dominant_column(&table(6, |row, column, value| value + shift(row, column)), None),
+                dominant_column(
+                    &Comm::solo(),
+                    &table(6, |row, column, value| value + shift(row, column)),
+                    None
+                ),
                 None
             );
         }
@@ -128,6 +137,6 @@ mod tests {
     #[test]
     fn principal_components_keep_their_sizes() {
         let components = table(20, |_, column, value| value / (1.0 + column as f64).powf(1.5));
-        assert_eq!(dominant_column(&components, None), None);
+        assert_eq!(dominant_column(&Comm::solo(), &components, None), None);
     }
 }

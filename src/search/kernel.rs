@@ -7,11 +7,11 @@ use super::pack::Pack;
 use crate::matrix::RowSlices;
 use bytemuck::cast_slice;
 use ndarray::{Array2, ArrayRef2};
-use pulp::{Arch, Simd, WithSimd};
+use pulp::{Simd, WithSimd};
 use std::slice::from_ref;
 
 /// Anchors per tile. Twelve sums and their operands fill AVX2's sixteen registers.
-const TILE: usize = 6;
+pub(super) const TILE: usize = 6;
 
 /// Each row's nearest anchors, nearest first. In an exact search, ties go to the lower index.
 #[derive(Clone)]
@@ -94,46 +94,9 @@ impl Scan<'_> {
     }
 }
 
-/// All squared distances, as anchors × rows.
-pub fn distances(rows: &ArrayRef2<f32>, anchors: &ArrayRef2<f32>) -> Array2<f32> {
-    let mut table = Array2::zeros((anchors.nrows(), rows.nrows()));
-    Arch::new().dispatch(Table { rows, anchors, table: &mut table });
-    table
-}
-
-/// Fills `table` (anchors × rows) with every squared distance.
-struct Table<'a> {
-    rows: &'a ArrayRef2<f32>,
-    anchors: &'a ArrayRef2<f32>,
-    table: &'a mut ArrayRef2<f32>,
-}
-
-impl WithSimd for Table<'_> {
-    type Output = ();
-
-    #[inline(always)]
-    fn with_simd<S: Simd>(self, simd: S) {
-        let (count, length) = self.table.dim();
-        let (anchors, table) = (self.anchors.flat(), self.table.as_slice_mut().expect("row-major"));
-        let mut pack = Pack::<S, 2>::new(simd, self.rows);
-        for rows in Vec::from_iter(0..length as u32).chunks(2 * S::F32_LANES) {
-            let pack = pack.fill(simd, rows);
-            for first in (0..count).step_by(TILE) {
-                let ids = std::array::from_fn(|slot| (first + slot).min(count - 1) as u32);
-                let sums = tile_sums(simd, pack, anchors, ids);
-                for (slot, anchor) in (first..count).take(TILE).enumerate() {
-                    table[anchor * length + rows[0] as usize..][..rows.len()].copy_from_slice(
-                        &cast_slice(&[sums[0][slot], sums[1][slot]])[..rows.len()],
-                    );
-                }
-            }
-        }
-    }
-}
-
 /// Squared distances from the packed rows to the anchors `ids`.
 #[inline(always)]
-fn tile_sums<S: Simd, const N: usize>(
+pub(super) fn tile_sums<S: Simd, const N: usize>(
     simd: S,
     pack: &[[S::f32s; N]],
     anchors: &[f32],

@@ -1,11 +1,11 @@
 //! Many columns: inverted lists. An anchor is filed under its several nearest centres and a row
 //! reads one list, which recalls as much as the reverse and keeps each scan one dense tile.
 
-use super::kernel::distances;
 use super::keys::group_by_key;
 use super::scan::scan_all;
+use super::table::distances;
 use crate::comm::Comm;
-use crate::matrix::{RowSlices, arg_max, matrix};
+use crate::matrix::{RowSlices, arg_max};
 use ndarray::{Array2, ArrayRef2};
 use std::ops::Range;
 
@@ -43,7 +43,7 @@ fn homes(
     copies: usize,
 ) -> Array2<u32> {
     let own = scan_all(&anchors.part(comm.share(anchors.nrows())), centres, copies);
-    matrix(comm.all_gather(own.index.flat()), own.index.ncols())
+    comm.join_rows(own.index)
 }
 
 /// Collective. Each centre's anchors: at least `count` of them. The nearer ones come first, so that
@@ -57,7 +57,9 @@ pub fn fill(
 ) -> Vec<Vec<u32>> {
     let copies = least_copies.max(SHORTEST * centres.nrows() / anchors.nrows());
     let homes = homes(comm, anchors, centres, copies);
-    let mut lists = vec![Vec::new(); centres.nrows()];
+    let mut lengths = vec![0; centres.nrows()];
+    homes.flat().iter().for_each(|&home| lengths[home as usize] += 1);
+    let mut lists = Vec::from_iter(lengths.into_iter().map(Vec::with_capacity));
     for homes in homes.columns() {
         homes.iter().zip(0..).for_each(|(&home, anchor)| lists[home as usize].push(anchor));
     }

@@ -10,17 +10,23 @@ mod pack;
 mod scan;
 #[cfg(target_arch = "x86_64")]
 mod sieve;
+mod table;
 
 pub use among::{MOST_AMONG, nearest_among};
-pub use kernel::{Neighbors, distances};
+pub use kernel::Neighbors;
 pub use keys::group_by_key;
 pub use leaves::{Bounds, MAX_TREE_COLUMNS};
+pub use table::{Packed, distances};
 
-use crate::comm::Comm;
+use crate::comm::{Comm, Moves};
 use crate::matrix::RowSlices;
 use ndarray::{Array2, ArrayRef2};
 use std::ops::Range;
 use std::rc::Rc;
+use std::sync::Arc;
+
+/// With fewer rows than this for each list, a rank's vectors would run half empty.
+const ROWS_PER_LIST: usize = 64;
 
 /// How rows are grouped, and so how the shortlists are made.
 #[derive(Debug, Clone)]
@@ -93,7 +99,7 @@ impl Search {
             }
             _ => Shortlists::All((0..anchors.nrows() as u32).collect()),
         };
-        Index { anchors, count, shortlists }
+        Filing(shortlists.into()).index(anchors, count)
     }
 
     pub fn nearest(
@@ -106,21 +112,32 @@ impl Search {
     }
 }
 
+/// The shortlists of some anchors, which may outlast an [`Index`].
+#[derive(Clone)]
+pub struct Filing(Arc<Shortlists>);
+
+impl Filing {
+    /// For the same anchors, and at most the `count` that they were filed for.
+    pub fn index(self, anchors: &ArrayRef2<f32>, count: usize) -> Index<'_> {
+        Index { anchors, count: count.min(anchors.nrows()), filing: self }
+    }
+}
+
 pub struct Index<'a> {
     anchors: &'a ArrayRef2<f32>,
     count: usize,
-    shortlists: Shortlists,
+    pub filing: Filing,
 }
 
 impl Index<'_> {
     /// The inverted lists, if it has any.
     pub fn lists(&self) -> Option<&[Vec<u32>]> {
-        if let Shortlists::Lists(lists) = &self.shortlists { Some(lists) } else { None }
+        if let Shortlists::Lists(lists) = &*self.filing.0 { Some(lists) } else { None }
     }
 
     /// The same anchors in other lists. The rows of an empty list are not searched.
     pub fn with_lists(&self, lists: Vec<Vec<u32>>) -> Self {
-        Self { shortlists: Shortlists::Lists(lists), ..*self }
+        Self { filing: Filing(Shortlists::Lists(lists).into()), ..*self }
     }
 }
 
@@ -154,11 +171,23 @@ impl Groups {
     }
 
     /// The groups of the rising `rows` alone, which are numbered anew.
-    pub fn of_only(&self, rows: &[usize]) -> Self {
+    pub fn of_only(&self, rows: impl Iterator<Item = usize>) -> Self {
         let group_of = self.of_rows();
-        let keys = Vec::from_iter(rows.iter().map(|&row| group_of[row]));
-        let (order, ranges) = group_by_key(&keys, self.ranges.len());
+        self.with_rows(&Vec::from_iter(rows.map(|row| group_of[row])))
+    }
+
+    /// The same groups with other rows, given each row's group.
+    fn with_rows(&self, group_of: &[u32]) -> Self {
+        let (order, ranges) = group_by_key(group_of, self.ranges.len());
         Self { search: self.search.clone(), order, ranges, bounds: self.bounds.clone() }
+    }
+
+    /// Collective, and not for leaves. What brings all ranks' rows of each group together, and the
+    /// groups after it.
+    pub fn united(&self, comm: &Comm) -> (Moves, Rc<Self>) {
+        let moves = Moves::new(comm, &Vec::from_iter(self.each()));
+        let groups = self.with_rows(&moves.keys).into();
+        (moves, groups)
     }
 }
 
@@ -171,12 +200,29 @@ pub struct Queries<'a> {
 impl Queries<'_> {
     /// Collective over ranks that hold the same anchors, and so share the work of indexing them.
     pub fn nearest(&self, comm: &Comm, anchors: &ArrayRef2<f32>, count: usize) -> Neighbors {
-        self.search_in(&self.groups.search.index(comm, anchors, count))
+        self.search_together(comm, &self.groups.search.index(comm, anchors, count))
     }
 
     /// The same for the one nearest, in shorter lists if there are any.
     pub fn roughly_nearest(&self, comm: &Comm, anchors: &ArrayRef2<f32>) -> Neighbors {
-        self.search_in(&self.groups.search.index_with(comm, anchors, 1, lists::ROUGH_COPIES))
+        self.search_together(
+            comm,
+            &self.groups.search.index_with(comm, anchors, 1, lists::ROUGH_COPIES),
+        )
+    }
+
+    /// Collective. [`Self::search_in`], where the ranks trade rows if each has few for a list.
+    pub fn search_together(&self, comm: &Comm, index: &Index) -> Neighbors {
+        let enough = ROWS_PER_LIST * index.lists().map_or(0, <[_]>::len) * comm.size();
+        if comm.size() == 1 || enough == 0 || comm.total(self.rows.nrows()) >= enough {
+            return self.search_in(index);
+        }
+        let (moves, groups) = self.groups.united(comm);
+        let found = Queries { rows: &moves.forth(comm, self.rows), groups }.search_in(index);
+        Neighbors {
+            index: moves.back(comm, &found.index),
+            squared: moves.back(comm, &found.squared),
+        }
     }
 
     /// `index` must come from the same [`Search`].
@@ -188,7 +234,7 @@ impl Queries<'_> {
         let (Groups { order, ranges, bounds, .. }, anchors) = (&*self.groups, index.anchors);
         let mut found = Neighbors::blank(order.len(), index.count);
         for (number, range) in ranges.iter().enumerate().filter(|(_, range)| !range.is_empty()) {
-            let shortlist = match &index.shortlists {
+            let shortlist = match &*index.filing.0 {
                 Shortlists::All(all) => all,
                 Shortlists::Lists(lists) => &lists[number],
                 Shortlists::Tree(tree) => {

@@ -70,6 +70,20 @@ fn lists_recall_most_neighbours_whatever_the_tile() {
 }
 
 #[test]
+fn lists_give_the_same_bits_when_ranks_trade_rows() {
+    let points = normal_rows(6000, 6, 1).dot(&normal_rows(6, 40, 2));
+    let (rows, anchors) = (points.part(0..2000), points.part(2000..5900));
+    let search = Search::Lists(points.part(5900..6000).to_shared());
+    let expected = search.nearest(&rows, &anchors, 5);
+    let job = |comm: &Comm| {
+        let found = search.queries(&rows.part(comm.share(2000))).nearest(comm, &anchors, 5);
+        Ok((comm.join_rows(found.index), comm.join_rows(found.squared)))
+    };
+    let found = crate::comm::on_threads(7, &Default::default(), job).unwrap();
+    assert_eq!(found, (expected.index, expected.squared));
+}
+
+#[test]
 fn the_sieve_gives_the_plain_scans_bits_on_awkward_rows() {
     let plain = architectures().pop().unwrap();
     for (seed, (width, count)) in

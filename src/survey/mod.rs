@@ -73,7 +73,11 @@ impl Survey {
             let kept = || (0..pieces.of_row.len()).filter(|&row| is_kept(row));
             *home =
                 Neighbors { index: home.index.pick(kept()), squared: home.squared.pick(kept()) };
-            (fit, groups) = (fit.filter(comm, is_kept), OnceCell::new());
+            groups = groups
+                .get()
+                .map(|all| Rc::new(all.of_only(kept())))
+                .map_or_else(OnceCell::new, OnceCell::from);
+            fit = fit.filter(comm, is_kept);
         }
         let piece_of = pieces.of_row.into_iter().flatten().collect();
         Self { fit, search, groups, seeds, pieces: pieces.count, piece_of, strays, dimension }

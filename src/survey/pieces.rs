@@ -2,8 +2,11 @@
 
 use super::seeds::Seeds;
 use crate::data::Data;
+use crate::graph::components;
+use crate::matrix::RowSlices;
 use crate::numbering::renumber;
 use petgraph::unionfind::UnionFind;
+use std::ops::Range;
 
 /// A link that is less firm than this spans clear space: twice the seed's radius.
 const LEAST_FIRMNESS: f32 = 0.06;
@@ -24,9 +27,8 @@ impl Pieces {
     /// Collective. The rows of a piece with under `least_rows` are strays, unless all would be.
     /// With `leaves_rare`, so are those of rare pieces.
     pub fn find(data: &Data, seeds: &Seeds, least_rows: usize, leaves_rare: bool) -> Self {
-        let mut sets = UnionFind::new(seeds.count());
-        firm_links(seeds).for_each(|(_, [a, b])| _ = sets.union(a, b));
-        let mut piece = sets.into_labeling();
+        let links = firm_links(seeds, data.comm.share(seeds.count())).map(|link| link.1);
+        let mut piece = components(data.comm, seeds.count(), links);
         let mut sizes = vec![0_usize; renumber(&mut piece)];
         let piece_of = || seeds.home.index.iter().map(|&seed| piece[seed as usize] as usize);
         piece_of().zip(&data.fit.stands_for).for_each(|(at, &rows)| sizes[at] += rows as usize);
@@ -47,10 +49,12 @@ impl Pieces {
     }
 }
 
-/// The links between seeds that span no clear space, with their squared lengths.
-fn firm_links(seeds: &Seeds) -> impl Iterator<Item = (f32, [u32; 2])> {
-    let links = seeds.near.index.indexed_iter().zip(&seeds.near.squared);
-    let links = links.map(|(((seed, _), &other), &squared)| (squared, [seed as u32, other]));
+/// The links `from` some seeds that span no clear space, with their squared lengths.
+fn firm_links(seeds: &Seeds, from: Range<usize>) -> impl Iterator<Item = (f32, [u32; 2])> {
+    let links = from.flat_map(|seed| {
+        let others = seeds.near.index.at(seed).iter().zip(seeds.near.squared.at(seed));
+        others.map(move |(&other, &squared)| (squared, [seed as u32, other]))
+    });
     links.filter(|&(squared, [_, other])| seeds.firmness(other, squared) > LEAST_FIRMNESS)
 }
 
@@ -63,7 +67,9 @@ pub fn join_across_gaps(
     k: usize,
 ) -> Vec<u32> {
     let gap = |(squared, [a, b]): (f32, [u32; 2])| Some((squared, label_of(a)?, label_of(b)?));
-    let mut gaps = Vec::from_iter(firm_links(seeds).filter_map(gap).filter(|gap| gap.1 != gap.2));
+    let mut gaps = Vec::from_iter(
+        firm_links(seeds, 0..seeds.count()).filter_map(gap).filter(|gap| gap.1 != gap.2),
+    );
     gaps.sort_by(|a, b| a.0.total_cmp(&b.0));
     let mut sets = UnionFind::new(count);
     gaps.into_iter().filter(|&(_, a, b)| sets.union(a, b)).take(count - k).for_each(drop);

@@ -4,7 +4,7 @@ use crate::comm::Comm;
 use crate::data::Data;
 use crate::matrix::{RowSlices, matrix, median};
 use crate::rng::mix;
-use crate::search::{Neighbors, Search};
+use crate::search::{Filing, Neighbors, Search};
 use ndarray::{Array2, ArrayRef2};
 
 /// Fewer would let chance gaps break a thin curve; more would tie small groups to large ones.
@@ -38,20 +38,17 @@ impl Seeds {
     /// them, and the rows that none of them reaches.
     pub fn draw(data: &Data, count: usize, least: usize) -> Self {
         let (comm, search) = (data.comm, data.search);
-        let first = |count: usize| {
-            let points = data.arranged(&Vec::from_iter(0..count));
-            (nearest_others(comm, search, &points, 0), points)
-        };
-        let (mut near, mut points) = first(count);
+        let linked = |points: Array2<f32>| (nearest_others(comm, search, &points, 0), points);
+        let first = |count: usize| linked(data.arranged(&Vec::from_iter(0..count)));
+        let ((mut near, mut filing), mut points) = first(count);
         if count < data.fit.distinct && spans_gaps(&near) {
-            (near, points) = first(data.fit.distinct.min(MORE_SEEDS * count));
+            ((near, filing), points) = first(data.fit.distinct.min(MORE_SEEDS * count));
         }
         let kept = without_near_copies(comm, search, &points, &near);
         if (least..points.nrows()).contains(&kept.len()) {
-            points = points.pick(kept);
-            near = nearest_others(comm, search, &points, 0);
+            ((near, filing), points) = linked(points.pick(kept));
         }
-        let home = data.queries().nearest(comm, &points, 1);
+        let home = data.queries().search_together(comm, &filing.index(&points, 1));
         let mut seeds = Self { radius: radii(&near), points, near, home };
         seeds.add_remote_rows(data);
         seeds
@@ -82,7 +79,7 @@ impl Seeds {
         }
         let (added, search) = (rows.replicate_rows(comm, &remote), Search::exact(rows.width()));
         self.points = stack(&self.points, &added);
-        let near = nearest_others(comm, &search, &self.points, old);
+        let near = nearest_others(comm, &search, &self.points, old).0;
         self.near.index = stack(&self.near.index, &near.index);
         self.near.squared = stack(&self.near.squared, &near.squared);
         self.radius = radii(&self.near);
@@ -136,18 +133,20 @@ fn spans_gaps(near: &Neighbors) -> bool {
     growth(NEIGHBORS / 4).zip(growth(1)).is_some_and(|(outer, inner)| outer > JUMP * inner)
 }
 
-/// Collective. For the points from `first` on, the nearest others. A lone point gets itself.
+/// Collective. For the points from `first` on, the nearest others, and how all were filed for
+/// the search. A lone point gets itself.
 fn nearest_others(
     comm: &Comm,
     search: &Search,
     points: &ArrayRef2<f32>,
     first: usize,
-) -> Neighbors {
+) -> (Neighbors, Filing) {
     let own = comm.share(points.nrows() - first);
     let own = first + own.start..first + own.end;
     // In a tiny input, all the neighbours would span several clusters. Later points follow suit.
     let count = NEIGHBORS.min(if first > 0 { first } else { points.nrows() }.isqrt());
-    let found = search.queries(&points.part(own.clone())).nearest(comm, points, count + 1);
+    let filed = search.index(comm, points, count + 1);
+    let found = search.queries(&points.part(own.clone())).search_together(comm, &filed);
     let (mut index, mut squared) = (Vec::new(), Vec::new());
     for ((point, others), distances) in own.zip(found.index.each()).zip(found.squared.each()) {
         let pairs = others.iter().zip(distances);
@@ -158,10 +157,9 @@ fn nearest_others(
             squared.push(distance);
         }
     }
-    Neighbors {
-        index: matrix(comm.all_gather(&index), count),
-        squared: matrix(comm.all_gather(&squared), count),
-    }
+    let (index, squared) =
+        (comm.join_rows(matrix(index, count)), comm.join_rows(matrix(squared, count)));
+    (Neighbors { index, squared }, filed.filing)
 }
 
 /// Collective. The points that remain when each crowd of near copies is thinned to one or two.
@@ -179,7 +177,7 @@ fn without_near_copies(
         all.partition(|&point| squared_radius(near, point) < close);
     // A round sees only each point's nearest others, so a large crowd takes several.
     while crowded.len() > 1 {
-        let near = nearest_others(comm, search, &points.pick(crowded.iter().copied()), 0);
+        let near = nearest_others(comm, search, &points.pick(crowded.iter().copied()), 0).0;
         let rank = |at: usize| mix(crowded[at] as u64);
         let stays = |&at: &usize| {
             let mut others = near.index.at(at).iter().zip(near.squared.at(at));

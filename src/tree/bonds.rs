@@ -4,7 +4,7 @@ use super::agglomerate::{Links, links_of};
 use super::clumps::Clumping;
 use super::pairs::{Pair, Sway};
 use super::shape::{AXES, Shape};
-use super::web::Web;
+use super::web::{Strand, Web};
 use crate::comm::{Comm, Spread};
 use crate::consensus::Anchoring;
 use crate::linalg::Padded;
@@ -32,7 +32,8 @@ pub struct Group {
     pub shape: Shape,
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, Serialize, Deserialize, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
 pub struct Bond {
     /// The rows that lean across.
     pub rows: f32,
@@ -134,18 +135,21 @@ impl Bonds {
         }
     }
 
-    /// With `keeps_parts`, the clumps of each part are connected among themselves too. `pairs` are
-    /// between clumps.
+    /// Collective, and only the root gets them. With `keeps_parts`, the clumps of each part are
+    /// connected among themselves too. `pairs` are between clumps.
     pub fn new(
-        points: &Array2<f32>,
+        comm: &Comm,
         web: &Web,
         anchoring: &Anchoring,
         clumping: &Clumping,
         keeps_parts: bool,
         pairs: &[Pair],
-    ) -> Self {
-        let groups = groups(&in_few_axes(points), web, clumping);
-        let mut bonds = along_strands(web, anchoring, clumping);
+    ) -> Option<Self> {
+        let count = clumping.tops.len();
+        let clump_of = Vec::from_iter(clumping.of_seed.iter().map(|at| at.unwrap_or(count as u32)));
+        let groups = groups(comm, web, (&clump_of, count));
+        let mut bonds = along_strands(comm, web, anchoring, (&clump_of, count));
+        comm.is_root().then_some(())?;
         bonds.retain(|_, bond| bond.rows > LEAST_ROWS);
         let spanning = spanning_tree(&groups, keeps_parts);
         let squared = |[a, b]: [u32; 2]| {
@@ -168,48 +172,53 @@ impl Bonds {
             ([a, b], bond)
         });
         let links = links_of(groups.len(), completed);
-        Self {
+        Some(Self {
             groups,
             links,
             squared_spacing: median(&mut gaps).unwrap_or(1.0).max(1e-20),
             sway: Sway::default(),
-        }
+        })
     }
 }
 
-fn in_few_axes(points: &Array2<f32>) -> Array2<f32> {
-    if points.ncols() <= AXES {
-        return points.clone();
-    }
-    let some = points.pick((0..points.nrows()).step_by(points.nrows().div_ceil(AXIS_SEEDS)));
-    let solo = Comm::solo();
-    Padded::new(&principal_axes(&solo, Spread::new(&solo, some), AXES, Seed(0))).multiply(points)
+/// Collective. The axes that shapes are taken in, unless the `points` have as few.
+fn few_axes(comm: &Comm, points: &Array2<f32>) -> Option<Padded> {
+    let step = points.nrows().div_ceil(AXIS_SEEDS);
+    let own = comm.share(points.nrows().div_ceil(step)).map(|at| at * step);
+    let axes = || principal_axes(comm, Spread::new(comm, points.pick(own)), AXES, Seed(0));
+    (points.ncols() > AXES).then(|| Padded::new(&axes()))
 }
 
-fn groups(points: &Array2<f32>, web: &Web, clumping: &Clumping) -> Vec<Group> {
-    let count = clumping.tops.len();
-    let keys = Vec::from_iter(clumping.of_seed.iter().map(|clump| clump.unwrap_or(count as u32)));
-    let (order, ranges) = group_by_key(&keys, count + 1);
-    let group = |range: &std::ops::Range<usize>| {
-        let seeds = order[range.clone()].iter().map(|&seed| seed as usize);
+/// Collective.
+fn groups(comm: &Comm, web: &Web, (clump_of, count): (&[u32], usize)) -> Vec<Group> {
+    let ((order, ranges), axes) =
+        (group_by_key(clump_of, count + 1), few_axes(comm, &web.seeds.points));
+    comm.each_once(count, |clump| {
+        let seeds = order[ranges[clump].clone()].iter().map(|&seed| seed as usize);
+        let (points, rows) =
+            (web.seeds.points.pick(seeds.clone()), seeds.clone().map(|seed| web.rows[seed]));
+        let points = axes.as_ref().map(|axes| axes.multiply(&points)).unwrap_or(points);
         Group {
-            rows: seeds.clone().map(|seed| web.rows[seed]).sum(),
-            seeds: range.len() as f32,
-            sparseness: seeds.clone().map(|seed| web.sparseness[seed]).sum(),
-            part: web.part[order[range.start] as usize],
-            shape: Shape::of(seeds.map(|seed| (points.at(seed), web.rows[seed]))),
+            rows: rows.clone().sum(),
+            seeds: seeds.len() as f32,
+            sparseness: seeds.map(|seed| web.sparseness[seed]).sum(),
+            part: web.part[order[ranges[clump].start] as usize],
+            shape: Shape::of(points.each().zip(rows)),
         }
-    };
-    ranges[..count].iter().map(group).collect()
+    })
 }
 
-/// The bonds of the pairs, lower clump first, that the seeds' strands link.
+/// Collective. The bonds of the pairs, lower clump first, that the seeds' strands link.
 fn along_strands(
+    comm: &Comm,
     web: &Web,
     anchoring: &Anchoring,
-    clumping: &Clumping,
+    clumps: (&[u32], usize),
 ) -> FxHashMap<[u32; 2], Bond> {
-    let labels = anchoring.ballots.as_ref().map(|ballots| ballots.commonest());
+    let labels = anchoring
+        .ballots
+        .as_ref()
+        .map(|all| comm.join_rows(all.commonest(comm.share(all.counts.rows()))));
     let agreement = |labels: &Array2<u32>, ends: [usize; 2]| {
         let [a, b] = ends.map(|seed| labels.at(anchoring.of_seed[seed].expect("linked") as usize));
         let voting = a.iter().zip(b).filter(|&(a, b)| *a.max(b) != u32::MAX);
@@ -217,21 +226,20 @@ fn along_strands(
             voting.fold((0, 0), |(same, all), (a, b)| (same + u32::from(a == b), all + 1));
         if all > 0 { same as f32 / all as f32 } else { 1.0 }
     };
-    let mut bonds = FxHashMap::default();
-    for strand in &web.strands {
-        let ends = [strand.from as usize, strand.to as usize];
-        if let [Some(a), Some(b)] = ends.map(|seed| clumping.of_seed[seed])
-            && a != b
-        {
-            *bonds.entry([a.min(b), a.max(b)]).or_insert(Bond::NONE) += Bond {
-                rows: strand.rows,
-                agreed: strand.rows * labels.as_ref().map_or(1.0, |labels| agreement(labels, ends)),
-                border: strand.even,
-                sparseness: strand.even * web.sparseness[ends[0]].midpoint(web.sparseness[ends[1]]),
-                narrowest: web.sparseness[ends[0]] + strand.stretch.max(1e-30).ln() / 2.0,
-                ..Bond::NONE
-            };
+    let bond = |strand: Strand| {
+        let (ends, border) = ([strand.from as usize, strand.to as usize], web.even_share(strand));
+        Bond {
+            rows: strand.rows,
+            agreed: strand.rows * labels.as_ref().map_or(1.0, |labels| agreement(labels, ends)),
+            border,
+            sparseness: border * web.sparseness[ends[0]].midpoint(web.sparseness[ends[1]]),
+            narrowest: web.sparseness[ends[0]] + web.stretch(strand).max(1e-30).ln() / 2.0,
+            ..Bond::NONE
         }
+    };
+    let mut bonds = FxHashMap::default();
+    for ([a, b], bond) in web.between(comm, clumps, bond) {
+        *bonds.entry([a.min(b), a.max(b)]).or_insert(Bond::NONE) += bond;
     }
     bonds
 }
@@ -240,10 +248,9 @@ fn along_strands(
 fn cluster_shares(web: &Web, anchoring: &Anchoring, clumping: &Clumping) -> Option<Array2<f32>> {
     let ballots = anchoring.ballots.as_ref()?;
     let mut shares = Array2::<f32>::zeros((clumping.tops.len(), ballots.counts.cols()));
-    for (&rows, (anchor, column)) in &ballots.counts {
-        if let Some(clump) = clumping.of_seed[web.seed_of[anchor as usize] as usize] {
-            shares[[clump as usize, column as usize]] += rows as f32;
-        }
+    for (counts, &seed) in ballots.counts.outer_iterator().zip(&web.seed_of) {
+        let Some(clump) = clumping.of_seed[seed as usize] else { continue };
+        counts.iter().for_each(|(column, &rows)| shares[[clump as usize, column]] += rows as f32);
     }
     let totals = shares.sum_axis(ndarray::Axis(0)) * ballots.members() as f32;
     Some(shares / totals.mapv(|total| total.max(1.0).sqrt()))

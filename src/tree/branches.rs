@@ -1,6 +1,5 @@
 //! A first tree with all that is known about it, for stages that impose groups on the second.
 
-use super::clumps::gather;
 use super::grow::{Grown, TreeSettings, grow_on};
 use super::stored::Tree;
 use super::ties::Split;
@@ -22,8 +21,8 @@ pub struct Branch {
     pub leak: f32,
 }
 
-pub struct Sketch {
-    pub web: Web,
+pub struct Sketch<'a> {
+    pub web: Web<'a>,
     pub tree: Tree,
     /// The level of `k = "auto"`.
     pub level: usize,
@@ -33,12 +32,11 @@ pub struct Sketch {
     pub leaf: Vec<Option<usize>>,
 }
 
-impl Sketch {
-    pub fn new(seeds: &Seeds, anchoring: &Anchoring, settings: &TreeSettings) -> Self {
+impl<'a> Sketch<'a> {
+    pub fn new(seeds: &'a Seeds, anchoring: &Anchoring, settings: &TreeSettings) -> Self {
         let web = Web::new(&Comm::solo(), seeds, anchoring, settings.dimension);
-        let lower = gather(&Comm::solo(), &web, settings.keeps_parts);
         let (Grown { tree, candidates, .. }, splits) =
-            grow_on(&web, lower, seeds, anchoring, settings);
+            grow_on(&Comm::solo(), &web, anchoring, settings).expect("a lone rank is the root");
         let (parted, mut branches) = (&tree.parted_at, Vec::new());
         for (gap, &k) in parted.iter().enumerate() {
             let start = parted[..gap].iter().rposition(|&other| other < k).map_or(0, |at| at + 1);

@@ -61,7 +61,7 @@ pub struct Changes {
 }
 
 struct Scene<'a> {
-    sketch: Sketch,
+    sketch: Sketch<'a>,
     rows: &'a [Witness<'a>],
     /// Each row's seed, and its cluster so far.
     seed: Vec<Option<usize>>,
@@ -324,7 +324,7 @@ impl Scene<'_> {
                 (rows[cluster] + f64::from(own), seeds[cluster] + 1.0);
         }
         let mut borders = BTreeMap::<[usize; 2], [f64; 2]>::new();
-        for strand in &web.strands {
+        for strand in web.strands() {
             let [a, b] = [strand.from, strand.to].map(|seed| cluster_of[seed as usize]);
             if a != b && (a < fitted) == (b < fitted) {
                 let [link, lack] = borders.entry([a.min(b), a.max(b)]).or_default();

@@ -2,11 +2,10 @@
 //! never span a gap that the cut overlooked.
 
 use super::agglomerate::{Linkage, agglomerate, groups_after, links_of};
-use super::web::{Strand, Web};
+use super::web::Web;
 use crate::comm::Comm;
 use crate::matrix::RowSlices;
 use crate::search::{Search, group_by_key};
-use ndarray::Array2;
 
 /// A group whose links to others hold under this share of its rows may be a cluster already.
 const LOOSE: f32 = 0.15;
@@ -22,8 +21,6 @@ struct Clumps {
     outward: Vec<f32>,
     part: Vec<u32>,
     fragment_rows: f32,
-    /// A pair with a lower score stays apart.
-    least_score: f32,
     /// For each merge, the least score so far.
     scores: Vec<f32>,
 }
@@ -39,14 +36,8 @@ pub struct Clumping {
 
 impl Clumping {
     /// `merges` come from [`gather`]. A clump has at least `least_rows`, unless it `keeps_parts`.
-    pub fn new(
-        points: &Array2<f32>,
-        web: &Web,
-        mut merges: Vec<[u32; 2]>,
-        least_rows: usize,
-        keeps_parts: bool,
-    ) -> Self {
-        let count = points.nrows();
+    pub fn new(web: &Web, mut merges: Vec<[u32; 2]>, least_rows: usize, keeps_parts: bool) -> Self {
+        let (points, count) = (&web.seeds.points, web.seeds.count());
         let top_of = groups_after(count, &merges);
         let rows = rows_of(web, &top_of);
         let largest = rows.iter().copied().fold(0.0, f32::max);
@@ -61,36 +52,40 @@ impl Clumping {
             .filter(|&seed| web.rows[seed] > 0.0)
             .partition(|&seed| of_seed[seed].is_some());
         merges.retain(|merge| of_seed[merge[0] as usize].is_some());
-        if !outliers.is_empty() {
-            let [from, to] = [&outliers, &inside].map(|seeds| points.pick(seeds.iter().copied()));
-            let nearest = Search::exact(points.ncols()).nearest(&from, &to, 1).index;
-            let pairs = nearest.iter().zip(outliers);
-            merges.splice(..0, pairs.map(|(&at, seed)| [inside[at as usize] as u32, seed as u32]));
-        }
+        let is_inside = |seed: &&u32| of_seed[**seed as usize].is_some();
+        let linked = |&seed: &usize| web.seeds.near.index.at(seed).iter().find(is_inside).copied();
+        let remote = Vec::from_iter(outliers.iter().copied().filter(|seed| linked(seed).is_none()));
+        let searched = (!remote.is_empty()).then(|| {
+            let [from, to] = [&remote, &inside].map(|seeds| points.pick(seeds.iter().copied()));
+            Search::exact(points.ncols()).nearest(&from, &to, 1).index
+        });
+        let mut searched = searched.into_iter().flatten().map(|at| inside[at as usize] as u32);
+        let pair = |seed: &usize| {
+            [linked(seed).or_else(|| searched.next()).expect("searched"), *seed as u32]
+        };
+        merges.splice(..0, outliers.iter().map(pair));
         Self { merges, tops, of_seed }
     }
 }
 
-/// Collective. The merges that make the clumps. Ranks share the parts for the strong ones, which are
+/// Collective. The merges that make the clumps. Ranks share those within a part, which are
 /// most. With `keeps_parts`, no clump spans two parts.
 pub fn gather(comm: &Comm, web: &Web, keeps_parts: bool) -> Vec<[u32; 2]> {
     let (count, parts) = (web.rows.len(), *web.part.iter().max().expect("a seed") as usize + 1);
-    let ((order, ranges), all_rows) =
-        (group_by_key(&web.part, parts), web.rows.iter().sum::<f32>());
-    let (mut place, outward) = (vec![0; count], outward(count, web.strands.iter().copied()));
+    let (order, ranges) = group_by_key(&web.part, parts);
+    let outward = outward(count, web.strands().map(|at| ([at.from, at.to], at.rows)));
+    let mut place = vec![0; count];
     for range in &ranges {
         order[range.clone()].iter().zip(0..).for_each(|(&seed, at)| place[seed as usize] = at);
     }
-    // Below this score, links across parts begin to compete.
-    let least_score = if keeps_parts { 0.0 } else { ACROSS * count as f32 / all_rows };
     let within = |part: usize| {
         let seeds = &order[ranges[part].clone()];
         let own = |all: &[f32]| Vec::from_iter(seeds.iter().map(|&seed| all[seed as usize]));
         let strands = seeds.iter().flat_map(|&seed| web.strands_from(seed));
         let strands = strands.filter(|strand| web.part[strand.to as usize] == part as u32);
         let mut clumps = Clumps::new(own(&web.rows), own(&outward), vec![0; seeds.len()], 0.0);
-        clumps.least_score = least_score;
-        let merges = clumps.merge(strands.map(|strand| between(strand, &place)));
+        let links = strands.map(|at| ([at.from, at.to].map(|seed| place[seed as usize]), at.rows));
+        let merges = clumps.merge(links);
         let of_seeds = merges.into_iter().map(|pair| pair.map(|at| seeds[at as usize]));
         Vec::from_iter(clumps.scores.into_iter().zip(of_seeds))
     };
@@ -99,33 +94,24 @@ pub fn gather(comm: &Comm, web: &Web, keeps_parts: bool) -> Vec<[u32; 2]> {
     let mut merges = Vec::from_iter(scored.into_iter().map(|merge| merge.1));
     if !keeps_parts {
         let used_parts = ranges.iter().filter(|range| !range.is_empty()).count();
-        let fragment_rows = FRAGMENT * all_rows / used_parts as f32;
-        merges.extend(across_parts(web, &groups_after(count, &merges), fragment_rows));
+        let fragment_rows = FRAGMENT * web.rows.iter().sum::<f32>() / used_parts as f32;
+        merges.extend(across_parts(comm, web, &groups_after(count, &merges), fragment_rows));
     }
     merges
 }
 
-/// The further merges of the groups that `top_of` gives the seeds.
-fn across_parts(web: &Web, top_of: &[u32], fragment_rows: f32) -> Vec<[u32; 2]> {
-    let strands = web.strands.iter().map(|strand| between(strand, top_of));
-    let strands = Vec::from_iter(strands.filter(|strand| strand.from != strand.to));
-    let outward = outward(top_of.len(), strands.iter().copied());
+/// Collective. The further merges of the groups that `top_of` gives the seeds.
+fn across_parts(comm: &Comm, web: &Web, top_of: &[u32], fragment_rows: f32) -> Vec<[u32; 2]> {
+    let links = Vec::from_iter(web.between(comm, (top_of, top_of.len()), |strand| strand.rows));
+    let outward = outward(top_of.len(), links.iter().copied());
     Clumps::new(rows_of(web, top_of), outward, web.part.clone(), fragment_rows)
-        .merge(strands.into_iter())
-}
-
-/// The strand with its ends `renamed`.
-fn between(strand: &Strand, renamed: &[u32]) -> Strand {
-    Strand { from: renamed[strand.from as usize], to: renamed[strand.to as usize], ..*strand }
+        .merge(links.into_iter())
 }
 
 /// The rows that link each of `count` groups with others.
-fn outward(count: usize, strands: impl Iterator<Item = Strand>) -> Vec<f32> {
+fn outward(count: usize, links: impl Iterator<Item = ([u32; 2], f32)>) -> Vec<f32> {
     let mut outward = vec![0.0; count];
-    for Strand { from, to, rows, .. } in strands {
-        outward[from as usize] += rows;
-        outward[to as usize] += rows;
-    }
+    links.for_each(|(ends, rows)| ends.iter().for_each(|&end| outward[end as usize] += rows));
     outward
 }
 
@@ -138,11 +124,11 @@ fn rows_of(web: &Web, top_of: &[u32]) -> Vec<f32> {
 
 impl Clumps {
     fn new(rows: Vec<f32>, outward: Vec<f32>, part: Vec<u32>, fragment_rows: f32) -> Self {
-        Self { rows, outward, part, fragment_rows, least_score: 0.0, scores: Vec::new() }
+        Self { rows, outward, part, fragment_rows, scores: Vec::new() }
     }
 
-    fn merge(&mut self, strands: impl Iterator<Item = Strand>) -> Vec<[u32; 2]> {
-        let links = links_of(self.rows.len(), strands.map(Strand::link));
+    fn merge(&mut self, links: impl Iterator<Item = ([u32; 2], f32)>) -> Vec<[u32; 2]> {
+        let links = links_of(self.rows.len(), links);
         agglomerate(self, links)
     }
 }
@@ -161,7 +147,6 @@ impl Linkage for Clumps {
         };
         (outward >= LOOSE * rows && link >= LEAST_SHARE * outward)
             .then(|| weight * link / (self.rows[a] * self.rows[b]))
-            .filter(|&score| score >= self.least_score)
     }
 
     fn join(&mut self, kept: usize, gone: usize, link: &f32) {

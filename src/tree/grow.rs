@@ -45,27 +45,27 @@ pub struct Grown {
 /// Collective.
 pub fn grow(comm: &Comm, seeds: &Seeds, anchoring: &Anchoring, settings: &TreeSettings) -> Grown {
     let web = Web::new(comm, seeds, anchoring, settings.dimension);
-    let lower = gather(comm, &web, settings.keeps_parts);
-    comm.on_root(|| grow_on(&web, lower, seeds, anchoring, settings).0)
+    let grown = grow_on(comm, &web, anchoring, settings);
+    comm.on_root(|| grown.expect("the root has the tree").0)
 }
 
-/// Goes on from the `lower` merges. Also returns the splits between clumps, from the root down.
+/// Collective, and only the root gets the tree. Also returns the splits between clumps, from the top.
 pub(super) fn grow_on(
+    comm: &Comm,
     web: &Web,
-    lower: Vec<[u32; 2]>,
-    seeds: &Seeds,
     anchoring: &Anchoring,
     settings: &TreeSettings,
-) -> (Grown, Vec<Split>) {
+) -> Option<(Grown, Vec<Split>)> {
     let &TreeSettings { leaves, keeps_parts, least_rows, dimension, pairs, .. } = settings;
-    let clumping = Clumping::new(&seeds.points, web, lower, least_rows, keeps_parts);
+    let (seeds, lower) = (web.seeds, gather(comm, web, keeps_parts));
+    let clumping = Clumping::new(web, lower, least_rows, keeps_parts);
     let top = groups_after(seeds.count(), &clumping.merges);
     // An outlier goes with its nearest clump.
     let clump = |seed: u32| clumping.of_seed[top[seed as usize] as usize].expect("it has rows");
     let of_clumps =
         |pair: &Pair| Pair { ends: pair.ends.map(|at| clump(web.seed_of[at as usize])), ..*pair };
     let pairs = Vec::from_iter(pairs.iter().map(of_clumps));
-    let bonds = Bonds::new(&seeds.points, web, anchoring, &clumping, keeps_parts, &pairs);
+    let bonds = Bonds::new(comm, web, anchoring, &clumping, keeps_parts, &pairs)?;
     let mut upper = ties::merge(bonds.clone(), Weights::USUAL, dimension, keeps_parts);
     let from_root =
         |splits: &[Split]| Vec::from_iter(splits.iter().rev().take(leaves - 1).copied());
@@ -96,5 +96,5 @@ pub(super) fn grow_on(
         let clumps = Vec::from_iter(seed_of.iter().copied().map(clump));
         Start::new(&bonds, &upper, &clumps, settings.k.max(candidates[0].k), dimension)
     });
-    (Grown { tree, candidates, rivals }, splits)
+    Some((Grown { tree, candidates, rivals }, splits))
 }

@@ -37,13 +37,20 @@ impl Shape {
             }
         }
         shape.centre = shape.centre.map(|sum| sum / shape.rows);
-        for (point, rows) in points {
-            let offset = |axis| point.get(axis).map_or(0.0, |&at| at as f64 - shape.centre[axis]);
-            shape.add_outer(std::array::from_fn(offset), rows.into());
-        }
+        vectorized(
+            #[inline(always)]
+            || {
+                for (point, rows) in points {
+                    let offset =
+                        |axis| point.get(axis).map_or(0.0, |&at| at as f64 - shape.centre[axis]);
+                    shape.add_outer(std::array::from_fn(offset), rows.into());
+                }
+            },
+        );
         shape
     }
 
+    #[inline(always)]
     fn add_outer(&mut self, offset: [f64; AXES], weight: f64) {
         for (axis, row) in self.scatter[..self.axes].iter_mut().enumerate() {
             let factor = weight * offset[axis];

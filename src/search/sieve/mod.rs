@@ -40,7 +40,7 @@ pub fn sift(arch: Arch, scan: &mut Scan) -> Option<Vec<u32>> {
 fn pays(scan: &Scan) -> bool {
     let (rows, width) = (scan.group.len(), scan.rows.ncols());
     let (anchors, count) = (scan.shortlist.len(), scan.found.index.ncols());
-    let plain = rows * anchors * (width + 2 * count) / LANES;
+    let plain = rows.next_multiple_of(LANES) * anchors * (width + 2 * count) / LANES;
     let measuring = (2 * count + 3) * (width + 12) / 3;
     let scoring = rows.next_multiple_of(BLOCK) * anchors * (width / 4 + 3) / LANES;
     (4..=MOST_COLUMNS).contains(&width)

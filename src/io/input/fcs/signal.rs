@@ -65,16 +65,15 @@ impl Spillover {
         if channels.is_empty() {
             return Ok(None);
         }
-        let (shares, identity) = (matrix(shares, count), Array2::eye(count));
-        if shares == identity {
+        let shares = matrix(shares, count);
+        if shares == Array2::<f64>::eye(count) {
             return Ok(None);
         }
         if let Some(absent) = listed.iter().find(|word| find(word).is_none()) {
             return Err(format!("needs the channel {absent:?}, which the file lacks"));
         }
         // With SᵀS = V Λ Vᵀ, the inverse of Sᵀ is S V Λ⁻¹ Vᵀ.
-        let Eigenpairs { values, vectors } =
-            largest_eigenpairs(shares.t().dot(&shares), identity, count);
+        let Eigenpairs { values, vectors } = largest_eigenpairs(shares.t().dot(&shares), count);
         if values[count - 1] * WORST_CONDITION.powi(2) <= values[0] {
             return Err("has no inverse".into());
         }
