@@ -72,6 +72,15 @@ fn the_program_and_the_library_read_each_others_models() {
 }
 
 #[test]
+fn the_first_releases_example_still_runs() -> srec_mpi::Result<()> {
+    let rows = groups(600);
+    let options = Options::default().k(10).set("preprocess.metric", "cosine");
+    let labels = cluster(rows, &options)?.labels;
+    assert_eq!((labels.len(), labels.iter().max()), (600, Some(&9)));
+    Ok(())
+}
+
+#[test]
 fn mistakes_get_the_programs_messages() {
     fn assert_refused<T: std::fmt::Debug>(outcome: srec_mpi::Result<T>, cause: &str) {
         assert!(matches!(&outcome, Err(Error::Input(text)) if text.contains(cause)), "{outcome:?}");

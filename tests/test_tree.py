@@ -31,6 +31,16 @@ def test_each_kind_at_random_sizes_and_distances(tmp_path, kind, seed):
     assert_every_class_is_found(tmp_path, hard_cases.varied(kind, rng), seed)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_small_distant_groups_part_before_a_large_one_falls_into_its_parts(tmp_path, seed):
+    rng = np.random.default_rng(seed)
+    centres = np.repeat(rng.normal(0, 3, (8, 20)), 3, axis=0) + rng.normal(0, 1.2, (24, 20))
+    shares = np.repeat(0.75 ** np.arange(8), 3)
+    part = rng.choice(24, 8000, p=shares / shares.sum())
+    x = centres[part] + rng.normal(0, 0.85, (len(part), 20))
+    assert_every_class_is_found(tmp_path, (x, part // 3), seed)
+
+
 @pytest.mark.parametrize("k", [2, "auto"])
 def test_thin_spirals_that_run_side_by_side_stay_apart(tmp_path, k):
     rng, y = np.random.default_rng(0), np.arange(800) % 2

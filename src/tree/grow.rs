@@ -9,7 +9,7 @@ use super::rivals::Start;
 use super::settle::settle;
 use super::stored::Tree;
 use super::swayed::Swayed;
-use super::ties::{self, Split, Weights};
+use super::ties::{self, Split};
 use super::web::Web;
 use crate::comm::Comm;
 use crate::consensus::Anchoring;
@@ -66,7 +66,7 @@ pub(super) fn grow_on(
         |pair: &Pair| Pair { ends: pair.ends.map(|at| clump(web.seed_of[at as usize])), ..*pair };
     let pairs = Vec::from_iter(pairs.iter().map(of_clumps));
     let bonds = Bonds::new(comm, web, anchoring, &clumping, keeps_parts, &pairs)?;
-    let mut upper = ties::merge(bonds.clone(), Weights::USUAL, dimension, keeps_parts);
+    let mut upper = ties::merge(bonds.clone(), dimension, keeps_parts);
     let from_root =
         |splits: &[Split]| Vec::from_iter(splits.iter().rev().take(leaves - 1).copied());
     let mut candidates = choose_k(&from_root(&upper.1), dimension);

@@ -4,7 +4,7 @@
 use super::agglomerate::groups_after;
 use super::bonds::Bonds;
 use super::stored::Tree;
-use super::ties::{self, Weights};
+use super::ties;
 use crate::comm::Comm;
 use crate::numbering::renumber;
 use crate::rng::Seed;
@@ -64,7 +64,7 @@ impl Start {
                     bond.scale((SHAKE * rng.sample::<f32, _>(rand_distr::StandardNormal)).exp());
                 }
             }
-            let merges = ties::merge(bonds, Weights::USUAL, self.dimension, false).0;
+            let merges = ties::merge(bonds, self.dimension, false).0;
             Tree::new(&Vec::from_iter(0..count as u32), count, &merges, count, &[])
         };
         Rivals { trees: comm.each_once(RIVALS, rival), group: self.group }

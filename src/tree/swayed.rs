@@ -5,7 +5,7 @@ use super::agglomerate::groups_after;
 use super::bonds::Bonds;
 use super::pairs::{Pair, Sway};
 use super::stored::Tree;
-use super::ties::{self, Split, Weights};
+use super::ties::{self, Split};
 use crate::matrix::arg_max;
 use crate::numbering::renumber;
 
@@ -35,7 +35,7 @@ impl Swayed<'_> {
     pub fn merge(&self, plain: &Merges) -> (Merges, usize) {
         let (clumps, are_few) = (self.bonds.groups.len(), self.pairs.len() <= FEW_PAIRS);
         let gentle = Bonds { sway: Sway::gentle(&self.pairs), ..self.bonds.clone() };
-        let gentle = ties::merge(gentle, Weights::USUAL, self.dimension, self.keeps_parts);
+        let gentle = ties::merge(gentle, self.dimension, self.keeps_parts);
         let finest = if are_few { clumps } else { clumps.min(GROUPS_PER_CLUSTER * self.k) };
         let finer =
             |&groups: &usize| (groups < finest).then(|| finest.min(groups + 1 + groups / 4));
@@ -68,7 +68,7 @@ impl Swayed<'_> {
         renumber(&mut group_of);
         group_of.iter().zip(tops).for_each(|(&group, top)| top_of[group as usize] = top);
         let bonds = Bonds { sway: Sway::FIRM, ..self.bonds.after(made, &group_of) };
-        let rest = ties::merge(bonds, Weights::USUAL, self.dimension, self.keeps_parts);
+        let rest = ties::merge(bonds, self.dimension, self.keeps_parts);
         let merges = rest.0.iter().map(|pair| pair.map(|group| top_of[group as usize]));
         (made.iter().copied().chain(merges).collect(), [splits, &rest.1].concat())
     }

@@ -9,33 +9,18 @@ use super::bonds::{Bond, Bonds, Group};
 use super::pairs::Sway;
 use crate::survey::NEIGHBORS;
 
-/// The exponents of a tie's terms.
-#[derive(Clone, Copy)]
-pub struct Weights {
-    /// Of the link as the members see it at the border. The rest goes to the clusters they share.
-    pub agreed: f32,
-    /// Of the smaller and the larger group's rows. More gives clusters of more even size.
-    pub smaller: f32,
-    pub larger: f32,
-    /// Of their spread. More keeps a tight group whole, and sets outliers apart.
-    pub spread: f32,
-    /// Of the fall in density at the border, in four dimensions. Density is ever less certain in
-    /// more, so this shrinks with their square.
-    pub valley: f32,
-    /// Of Fisher's separation.
-    pub separation: f32,
-}
-
-impl Weights {
-    pub const USUAL: Self = Self {
-        agreed: 0.75,
-        smaller: 1.6,
-        larger: 0.7,
-        spread: 0.85,
-        valley: 1.05,
-        separation: 1.25,
-    };
-}
+/// The weight of the link as the members see it at the border. The rest goes to the clusters they share.
+const AGREED: f32 = 0.75;
+/// Of the smaller and the larger group's rows. More gives clusters of more even size.
+const SMALLER: f32 = 1.6;
+const LARGER: f32 = 0.7;
+/// Of their spread. More keeps a tight group whole, and sets outliers apart.
+const SPREAD: f32 = 0.85;
+/// Of the fall in density at the border, in four dimensions. Density is ever less certain in
+/// more, so this shrinks with their square.
+const VALLEY: f32 = 1.05;
+/// Of Fisher's separation, within [`TOUCHING`] and within [`DISTANT`].
+const SEPARATION: [f32; 2] = [1.25, 5.0];
 
 /// The rows that link any two neighbours at least, so that a few rows are never a cluster just
 /// because nothing links them.
@@ -52,7 +37,13 @@ const EMPTY_BORDER: f32 = 0.3;
 const SPACE: f32 = 0.5;
 /// Below the first, groups lie around each other and their centres say nothing. Past the second,
 /// they do not touch.
-const SEPARATIONS: [f32; 2] = [0.5, 3.2];
+const TOUCHING: [f32; 2] = [0.5, 3.2];
+/// Here no border has links or density left to compare, so the separation tells distant groups
+/// from the parts of one.
+const DISTANT: [f32; 2] = [4.0, 8.0];
+/// Distance begins to count at the first share of the rows, and counts in full from the second.
+/// Fewer rows may be outliers.
+const DISTANT_SHARES: [f32; 2] = [0.007, 0.03];
 /// Members can put a small group in a cluster that it has no link with. So their shared clusters
 /// count for at most this many times the links.
 const MOST_SHARED: f32 = 20.0;
@@ -80,7 +71,6 @@ pub struct Split {
 
 struct Ties {
     groups: Vec<Group>,
-    weights: Weights,
     sway: Sway,
     total_rows: f32,
     squared_spacing: f32,
@@ -92,13 +82,12 @@ struct Ties {
 /// Merges the clumps down to one. With `keeps_parts`, each part is whole before any two join.
 pub fn merge(
     Bonds { groups, links, squared_spacing, sway }: Bonds,
-    weights: Weights,
     dimension: f32,
     keeps_parts: bool,
 ) -> (Vec<[u32; 2]>, Vec<Split>) {
     let (total_rows, splits) = (groups.iter().map(|group| group.rows).sum(), Vec::new());
     let mut ties =
-        Ties { groups, weights, sway, total_rows, squared_spacing, dimension, keeps_parts, splits };
+        Ties { groups, sway, total_rows, squared_spacing, dimension, keeps_parts, splits };
     (agglomerate(&mut ties, links), ties.splits)
 }
 
@@ -114,25 +103,33 @@ impl Ties {
 
     /// The tie is this, less [`Self::apart`].
     fn pull(&self, a: &Group, b: &Group, bond: &Bond) -> f32 {
-        let weights = &self.weights;
         let gap = (bond.squared_gap / self.squared_spacing).clamp(1.0, WIDEST_GAP);
         let (smaller, larger) = (a.rows.min(b.rows), a.rows.max(b.rows));
         let floor = LEAST_LINK * gap.powf(-GAP_POWER * (smaller / larger).sqrt());
         let log_share = |rows: f32| (rows / self.total_rows).ln();
-        let link = weights.agreed * log_share(bond.agreed + floor)
-            + (1.0 - weights.agreed) * log_share(bond.shared.min(MOST_SHARED * bond.rows) + floor);
-        let size = weights.smaller * log_share(smaller) + weights.larger * log_share(larger);
+        let link = AGREED * log_share(bond.agreed + floor)
+            + (1.0 - AGREED) * log_share(bond.shared.min(MOST_SHARED * bond.rows) + floor);
+        let size = SMALLER * log_share(smaller) + LARGER * log_share(larger);
         let spacing = f64::from(self.squared_spacing);
         let spread = a.shape.spread_with(&b.shape, spacing) / spacing;
         let certainty = (4.0 / self.dimension.max(2.0)).powi(2);
         link - size
-            - weights.spread * (spread + 1e-3).ln() as f32
-            - weights.valley * certainty * self.valley(a, b, bond).max(0.0)
+            - SPREAD * (spread + 1e-3).ln() as f32
+            - VALLEY * certainty * self.valley(a, b, bond).max(0.0)
     }
 
-    fn apart(&self, separation: f64) -> f32 {
-        self.weights.separation * (separation as f32).clamp(SEPARATIONS[0], SEPARATIONS[1]).ln()
+    fn apart(&self, a: &Group, b: &Group, separation: f64) -> f32 {
+        let (separation, share) = (separation as f32, a.rows.min(b.rows) / self.total_rows);
+        let trust = log_within(share, DISTANT_SHARES) / log_within(1.0, DISTANT_SHARES);
+        SEPARATION[0] * separation.clamp(TOUCHING[0], TOUCHING[1]).ln()
+            + SEPARATION[1] * trust * log_within(separation, DISTANT)
     }
+}
+
+/// The log of how far `value` has come from `low` towards `high`.
+#[inline]
+fn log_within(value: f32, [low, high]: [f32; 2]) -> f32 {
+    if value > low { (value.min(high) / low).ln() } else { 0.0 }
 }
 
 impl Linkage for Ties {
@@ -146,7 +143,8 @@ impl Linkage for Ties {
         // No number of pairs may join two parts before each is whole.
         let most = if self.keeps_parts { ACROSS_PARTS / 4.0 } else { f32::MAX };
         let (pull, behind) = (self.pull(a, b, bond), if across { ACROSS_PARTS } else { 0.0 });
-        let score = |separation| pull - self.apart(separation) + sway.clamp(-most, most) - behind;
+        let score =
+            |separation| pull - self.apart(a, b, separation) + sway.clamp(-most, most) - behind;
         // The separation costs more than all the rest.
         (score(0.0) >= least).then(|| score(a.shape.separation(&b.shape)))
     }
@@ -156,7 +154,7 @@ impl Linkage for Ties {
         let through_lump = (NEIGHBORS as f32 / (a.seeds + b.seeds)).powf(self.dimension.recip());
         let separation = a.shape.separation(&b.shape);
         self.splits.push(Split {
-            tie: self.pull(a, b, bond) - self.apart(separation),
+            tie: self.pull(a, b, bond) - self.apart(a, b, separation),
             rows: a.rows.min(b.rows),
             share: a.rows.min(b.rows) / self.total_rows,
             valley: self.valley(a, b, bond),
