@@ -207,7 +207,7 @@ struct Multiply<'a> {
 }
 
 /// Rows of the left matrix that share each load of the right one.
-const ROWS: usize = 4;
+const ROWS: usize = 6;
 
 impl WithSimd for Multiply<'_> {
     type Output = ();
@@ -224,8 +224,10 @@ impl WithSimd for Multiply<'_> {
             while first < width {
                 first += match width - first {
                     1 => panel::<S, 1>(simd, left, right, product, width, first),
-                    2 | 4 => panel::<S, 2>(simd, left, right, product, width, first),
-                    _ => panel::<S, 3>(simd, left, right, product, width, first),
+                    3 | 5.. if S::REGISTER_COUNT > 16 => {
+                        panel::<S, 3>(simd, left, right, product, width, first)
+                    }
+                    _ => panel::<S, 2>(simd, left, right, product, width, first),
                 };
             }
         }
@@ -243,10 +245,12 @@ fn panel<S: Simd, const N: usize>(
     first: usize,
 ) -> usize {
     let mut sums = [[simd.splat_f32s(0.0); N]; ROWS];
-    let [a, b, c, d] = left;
-    for ((((a, b), c), d), right) in a.iter().zip(b).zip(c).zip(d).zip(right.chunks_exact(width)) {
+    let (inner, mut left) = (left[0].len(), left);
+    left.iter_mut().for_each(|row| *row = &row[..inner]);
+    for (column, right) in (0..inner).zip(right.chunks_exact(width)) {
         let right = &right[first..first + N];
-        for (sums, &factor) in sums.iter_mut().zip([a, b, c, d]) {
+        for (sums, row) in sums.iter_mut().zip(left) {
+            let factor = row[column];
             for (sum, &vector) in sums.iter_mut().zip(right) {
                 *sum = simd.mul_add_e_f32s(simd.splat_f32s(factor), vector, *sum);
             }
