@@ -1,9 +1,9 @@
 //! What every stage after the sample works on.
 
 use crate::comm::Comm;
-use crate::matrix::{RowSlices, matrix};
+use crate::matrix::RowSlices;
 use crate::sampling::FitRows;
-use crate::search::{Groups, Queries, Search, group_by_key};
+use crate::search::{Groups, Queries, Search};
 use ndarray::Array2;
 use std::cell::OnceCell;
 use std::rc::Rc;
@@ -31,13 +31,14 @@ impl<'a> Data<'a> {
     /// Collective. The fit rows with these rising numbers, on every rank. Near ones are put next to
     /// each other, which keeps later passes in cache.
     pub fn arranged(&self, numbers: &[usize]) -> Array2<f32> {
-        let rows = self.fit.rows.replicate_rows(self.comm, numbers);
-        let Search::Lists(centres) = self.search else { return self.search.arrange(&rows) };
+        let Self { comm, fit: FitRows { rows, .. }, search, .. } = self;
+        if !matches!(search, Search::Lists(_)) {
+            return search.arrange(&rows.replicate_rows(comm, numbers));
+        }
         // The fit rows' lists are known already.
-        let lists = self.fit.rows.with(matrix(self.queries().groups.of_rows(), 1));
-        let order =
-            group_by_key(lists.replicate_rows(self.comm, numbers).flat(), centres.nrows()).0;
-        rows.pick(order.into_iter().map(|at| at as usize))
+        let own = || rows.local_numbers(numbers);
+        let moves = self.queries().groups.of_only(own()).united(comm, |_| 1).0;
+        comm.join_rows(moves.forth(comm, &rows.local.pick(own())))
     }
 
     /// Each of this rank's rows' nearest centre, exactly.

@@ -218,7 +218,7 @@ impl Model {
     pub fn at_levels(&self, levels: &[usize]) -> Result<Self> {
         Config::from_table(toml::Table::new(), &[format!("cluster.k={levels:?}")])?;
         let mut fitted = model::Model::clone(&self.fitted);
-        fitted.voters.choose_levels(levels)?;
+        fitted.voters.choose_levels(&Comm::solo(), levels)?;
         Ok(Self { fitted: fitted.into(), kept: Arc::default(), ..self.clone() })
     }
 

@@ -2,12 +2,12 @@
 
 use super::group::Comm;
 use crate::matrix::{RowSlices, matrix};
-use crate::shares::owner;
+use crate::shares::share;
 use bytemuck::{Pod, zeroed_vec};
 use ndarray::{Array2, ArrayRef2};
 
-/// Sorts all ranks' rows by key, keeping the order of equals, and gives each rank an even share.
-/// Its methods are collective.
+/// Sorts all ranks' rows by key, keeping the order of equals, and gives each rank an even share of
+/// their cost. Its methods are collective.
 pub struct Moves {
     /// For each rank, the rows that go to it, and the places of those that come from it.
     leaving: Vec<Vec<u32>>,
@@ -17,12 +17,14 @@ pub struct Moves {
 }
 
 impl Moves {
-    /// `groups` has this rank's rising rows for each key.
-    pub fn new(comm: &Comm, groups: &[&[u32]]) -> Self {
+    /// `groups` has this rank's rising rows for each key, and `cost` is that of one of its rows.
+    pub fn new(comm: &Comm, groups: &[&[u32]], cost: impl Fn(usize) -> usize) -> Self {
         let counts = comm.all_gather(&Vec::from_iter(groups.iter().map(|rows| rows.len())));
-        let (total, ranks) = (counts.iter().sum(), comm.size());
-        let [mut leaving, mut arriving] = [0; 2].map(|_| vec![Vec::new(); ranks]);
-        let (own, mut keys, mut start) = (comm.share(total), Vec::new(), 0);
+        let of_key = |key: usize| (counts.iter().skip(key).step_by(groups.len()).sum(), cost(key));
+        let firsts = first_places(&Vec::from_iter((0..groups.len()).map(of_key)), comm.size());
+        let [mut leaving, mut arriving] = [0; 2].map(|_| vec![Vec::new(); comm.size()]);
+        let (own, mut keys, mut start) =
+            (firsts[comm.rank()]..firsts[comm.rank() + 1], Vec::new(), 0);
         for (key, rows) in groups.iter().enumerate() {
             for (rank, arriving) in arriving.iter_mut().enumerate() {
                 let end = start + counts[rank * groups.len() + key];
@@ -31,7 +33,7 @@ impl Moves {
                     keys.push(key as u32);
                 }
                 for (place, &row) in (start..end).zip(*rows).take_while(|_| rank == comm.rank()) {
-                    leaving[owner(total, place, ranks)].push(row);
+                    leaving[firsts.partition_point(|&first| first <= place) - 1].push(row);
                 }
                 start = end;
             }
@@ -48,6 +50,20 @@ impl Moves {
     pub fn back<T: Pod>(&self, comm: &Comm, values: &ArrayRef2<T>) -> Array2<T> {
         carry(comm, values, &self.arriving, &self.leaving)
     }
+}
+
+/// Each rank's first place among the sorted rows, and then their number. `keys` has each key's rows,
+/// and the cost of one, which is not 0.
+fn first_places(keys: &[(usize, usize)], ranks: usize) -> Vec<usize> {
+    let total = keys.iter().map(|(rows, cost)| rows * cost).sum();
+    let (mut firsts, mut place, mut spent) = (vec![0], 0, 0);
+    for &(rows, cost) in keys {
+        let edges = (firsts.len() - 1..ranks).map(|rank| share(total, rank, ranks).end);
+        let inside = edges.take_while(|&edge| edge <= spent + rows * cost);
+        firsts.extend(inside.map(|edge| place + (edge - spent) / cost));
+        (place, spent) = (place + rows, spent + rows * cost);
+    }
+    firsts
 }
 
 fn carry<T: Pod>(
@@ -85,7 +101,11 @@ mod tests {
                 let of_key = |wanted| (0..).zip(&own).filter(move |row| key(*row.1) == wanted);
                 let groups =
                     Vec::from_iter((0..7).map(|at| Vec::from_iter(of_key(at).map(|row| row.0))));
-                let moves = Moves::new(comm, &Vec::from_iter(groups.iter().map(Vec::as_slice)));
+                let groups = Vec::from_iter(groups.iter().map(Vec::as_slice));
+                assert_eq!(Moves::new(comm, &groups, |_| 1).keys.len(), own.len());
+                let moves = Moves::new(comm, &groups, |key| 1 + key);
+                let cost: u32 = moves.keys.iter().map(|key| 1 + key).sum();
+                assert!((cost as usize).abs_diff(comm.total(cost as usize) / ranks) <= 6);
                 let moved = moves.forth(comm, &matrix(own.clone(), 1));
                 assert_eq!(moves.keys, moved.mapv(key).flat());
                 assert_eq!(moves.back(comm, &moved).flat(), own);

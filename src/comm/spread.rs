@@ -71,11 +71,14 @@ impl<T: Pod> Spread<T> {
         matrix(comm.all_gather(self.local_part(rows).flat()), self.width())
     }
 
+    /// The local numbers of this rank's rows among these global ones. Not collective.
+    pub fn local_numbers(&self, rows: &[usize]) -> impl Iterator<Item = usize> + Clone {
+        rows.iter().filter(|row| self.range().contains(row)).map(|row| row - self.start)
+    }
+
     /// The rows with these ascending global numbers, on every rank.
     pub fn replicate_rows(&self, comm: &Comm, rows: &[usize]) -> Array2<T> {
-        let own = rows.iter().filter(|row| self.range().contains(row));
-        let own = self.local.pick(own.map(|row| row - self.start));
-        comm.join_rows(own)
+        comm.join_rows(self.local.pick(self.local_numbers(rows)))
     }
 
     /// The rows for whose local number `keep` is true.

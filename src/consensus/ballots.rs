@@ -1,8 +1,10 @@
 //! How the members labelled each anchor's rows. Their votes on any clustering follow from it.
 
+use crate::comm::Comm;
 use crate::linalg::{Sparse, sum_rows};
 use crate::matrix::arg_max;
 use ndarray::Array2;
+use std::ops::Range;
 
 #[derive(Clone)]
 pub struct Ballots {
@@ -20,27 +22,32 @@ impl Ballots {
     /// For each column, the one of `k` clusters that holds most of its rows; the lowest of equals.
     /// `cluster` is each anchor's.
     pub fn alignment(&self, cluster: &[u32], k: usize) -> Vec<u32> {
-        largest_in_rows(&self.overlap(cluster, k))
+        largest_in_rows(&self.overlap(&Comm::solo(), cluster, k))
     }
 
-    /// columns × `k`: the rows that they share.
-    fn overlap(&self, cluster: &[u32], k: usize) -> Array2<u32> {
-        let mut overlap = Array2::zeros((self.counts.cols(), k));
-        for (counts, &cluster) in self.counts.outer_iterator().zip(cluster) {
+    /// Collective. columns × `k`: the rows that they share.
+    fn overlap(&self, comm: &Comm, cluster: &[u32], k: usize) -> Array2<u32> {
+        let (mut overlap, own) =
+            (Array2::zeros((self.counts.cols(), k)), comm.share(cluster.len()));
+        for (counts, &cluster) in
+            self.counts.slice_outer(own.clone()).outer_iterator().zip(&cluster[own])
+        {
             counts.iter().for_each(|(column, rows)| overlap[[column, cluster as usize]] += rows);
         }
+        comm.sum(overlap.as_slice_mut().expect("row-major"));
         overlap
     }
 
     /// anchors × `k`: the shares of the votes, where the first columns vote as `alignment` says.
     pub fn support(&self, alignment: &[u32], k: usize) -> Sparse<f32> {
-        self.shares(k, |_, column| alignment.get(column).copied())
+        self.shares(0..self.counts.rows(), k, |_, column| alignment.get(column).copied())
     }
 
-    /// The same for a level of the tree, which can be finer than the members. A column that holds
-    /// most of an anchor's `cluster` has nothing against it, whatever else it holds.
-    pub fn support_for(&self, cluster: &[u32], k: usize) -> Sparse<f32> {
-        let overlap = self.overlap(cluster, k);
+    /// Collective. The same for this rank's share of the anchors, on a level of the tree, which can
+    /// be finer than the members. A column that holds most of an anchor's `cluster` has nothing
+    /// against it, whatever else it holds.
+    pub fn support_for(&self, comm: &Comm, cluster: &[u32], k: usize) -> Sparse<f32> {
+        let overlap = self.overlap(comm, cluster, k);
         let (alignment, all) =
             (largest_in_rows(&overlap), overlap.mapv(u64::from).sum_axis(ndarray::Axis(0)));
         let votes = Array2::from_shape_fn((k, alignment.len()), |(own, column)| {
@@ -48,12 +55,20 @@ impl Ballots {
                 2 * self.members() as u64 * u64::from(overlap[[column, own]]) > all[own];
             if holds_most { own as u32 } else { alignment[column] }
         });
-        self.shares(k, |anchor, column| Some(votes[[cluster[anchor] as usize, column]]))
+        self.shares(comm.share(cluster.len()), k, |anchor, column| {
+            Some(votes[[cluster[anchor] as usize, column]])
+        })
     }
 
     /// `vote` gives the cluster that an anchor's rows in a column vote for.
-    fn shares(&self, k: usize, vote: impl Fn(usize, usize) -> Option<u32> + Copy) -> Sparse<f32> {
-        let votes = self.counts.outer_iterator().enumerate().map(|(anchor, counts)| {
+    fn shares(
+        &self,
+        anchors: Range<usize>,
+        k: usize,
+        vote: impl Fn(usize, usize) -> Option<u32> + Copy,
+    ) -> Sparse<f32> {
+        let own = self.counts.slice_outer(anchors.clone());
+        let votes = anchors.zip(own.outer_iterator()).map(|(anchor, counts)| {
             let (columns, rows) = counts.into_raw_storage();
             let entries = columns.iter().zip(rows);
             entries.filter_map(move |(&at, &rows)| Some((vote(anchor, at as usize)?, rows as f32)))
@@ -79,7 +94,7 @@ impl Ballots {
     }
 
     /// `anchors` × members: each member's commonest label, or `u32::MAX` where it gave none.
-    pub fn commonest(&self, anchors: std::ops::Range<usize>) -> Array2<u32> {
+    pub fn commonest(&self, anchors: Range<usize>) -> Array2<u32> {
         let mut labels = Array2::from_elem((anchors.len(), self.members()), u32::MAX);
         let own = self.counts.slice_outer(anchors);
         for (mut labels, counts) in labels.rows_mut().into_iter().zip(own.outer_iterator()) {

@@ -40,14 +40,14 @@ pub fn by_tree(
 
     clock.phase("tree");
     let (seeds, names) = (survey.seeds(), &guide.guide.known.names);
-    let (known, pairs) = guide.on_anchors(comm, &anchoring.points);
+    let (known, pairs) = guide.on_anchors(data, &anchoring.points);
     let mut settings = TreeSettings { pairs: &pairs, ..tree_settings(survey, plan) };
     let pairs;
     if !known.is_empty() {
         let group = comm.on_root(|| by_classes(seeds, &anchoring, &settings, &known, names.len()));
         let labels = Vec::from_iter(anchoring.of_row.index.iter().map(|&at| group[at as usize]));
         anchoring = Anchoring::new(data, seeds, &labels, members.assembly());
-        pairs = guide.on_anchors(comm, &anchoring.points).1;
+        pairs = guide.on_anchors(data, &anchoring.points).1;
         settings = TreeSettings { keeps_parts: true, pairs: &pairs, ..settings };
     }
     let Grown { tree, candidates: mut k_candidates, rivals } =
@@ -67,7 +67,7 @@ pub fn by_tree(
     let most = levels.iter().copied().max().filter(|_| !is_open).unwrap_or(MAX_CLUSTERS);
     let room = (!plan.keeps_parts).then_some(Room { real_clusters: open_level, most, is_open });
     let mut voters = Voters { tree: Some(tree), rivals, room, ..voters };
-    voters.choose_levels(&levels)?;
+    voters.choose_levels(comm, &levels)?;
     voters.classes = (!known.is_empty()).then(|| {
         let class = |&group: &u32| if (group as usize) < names.len() { group as i32 } else { -1 };
         Classes { names: names.clone(), of_anchor: anchoring.label.iter().map(class).collect() }

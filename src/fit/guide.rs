@@ -3,6 +3,7 @@
 use super::chosen::Known;
 use crate::comm::Comm;
 use crate::config::{Config, MAX_CLUSTERS};
+use crate::data::Data;
 use crate::error::{Result, refuse};
 use crate::io::input::{MAX_PAIRS, Pairs};
 use crate::io::source::Source;
@@ -10,7 +11,6 @@ use crate::model::Voters;
 use crate::preprocess::Preparation;
 use crate::rng::Seed;
 use crate::sampling::{Sample, Sampler};
-use crate::search::Search;
 use crate::summary::{Guidance, PairCount};
 use crate::tree::Pair;
 use ndarray::Array2;
@@ -156,10 +156,14 @@ impl Placed<'_> {
     }
 
     /// Collective. The known rows as (anchor, class), and the pairs between anchors.
-    pub fn on_anchors(&self, comm: &Comm, anchors: &Array2<f32>) -> (Vec<[u32; 2]>, Vec<Pair>) {
-        let search = Search::exact(anchors.ncols());
-        let anchor_of = self.look_up(comm, |rows| {
-            search.nearest(rows, anchors, 1).index.into_raw_vec_and_offset().0
+    pub fn on_anchors(&self, data: &Data, anchors: &Array2<f32>) -> (Vec<[u32; 2]>, Vec<Pair>) {
+        let anchor_of = self.look_up(data.comm, |rows| {
+            data.search
+                .queries(rows)
+                .nearest(data.comm, anchors, 1)
+                .index
+                .into_raw_vec_and_offset()
+                .0
         });
         let Guide { known, pairs } = &self.guide;
         let known =

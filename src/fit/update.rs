@@ -141,7 +141,7 @@ pub fn update(
     clock.phase("model");
     let voters = Voters::on_anchors(&data, survey.seeds(), &mut anchoring, None);
     let mut voters = Voters { tree: Some(tree), ..voters };
-    let appeared = number_clusters(&mut voters, &anchoring, &live, first_unused);
+    let appeared = number_clusters(comm, &mut voters, &anchoring, &live, first_unused);
     voters.classes = model.voters.classes.as_ref().map(|classes| {
         let class_of = model.voters.class_numbers(0).expect("it has classes");
         let class = |&cluster: &u32| class_of.get(cluster as usize).copied().unwrap_or(-1);
@@ -241,9 +241,10 @@ fn thin(all: &Reservoir, clusters: &[u32], capacity: usize) -> Reservoir {
     pick(all, &kept)
 }
 
-/// Gives `voters` the level whose clusters are the anchors' labels, under their lasting numbers:
+/// Collective. Gives `voters` the level whose clusters are the anchors' labels, under their lasting numbers:
 /// those in `live`, and then new ones from `first_unused` on. Returns the new ones.
 fn number_clusters(
+    comm: &Comm,
     voters: &mut Voters,
     anchoring: &Anchoring,
     live: &[u32],
@@ -263,7 +264,7 @@ fn number_clusters(
         Err(_) => live[*label],
     };
     let (cluster, k) = (Vec::from_iter(labels.iter().map(number)), first_unused + new.len());
-    let support = voters.ballots.as_ref().map(|ballots| ballots.support_for(&cluster, k));
+    let support = voters.support(comm, &cluster, k);
     voters.levels = vec![voters.level(cluster, k, support)];
     (first_unused as u32..k as u32).collect()
 }

@@ -32,7 +32,7 @@ impl Nearby {
     /// Collective over all groups. The pool is the first `size` fit rows, at least [`NEIGHBORS`].
     pub fn new(world: &Data, group: &Comm, size: usize) -> Self {
         let (comm, fit) = (world.comm, &world.fit.rows);
-        let (moves, groups) = world.queries().groups.united(comm);
+        let (moves, groups) = world.queries().groups.united(comm, |_| 1);
         let rows = Spread::new(comm, moves.forth(comm, &fit.local));
         let is_point = matrix(fit.range().map(|row| u8::from(row < size)).collect(), 1);
         let is_point = rows.with(moves.forth(comm, &is_point));
@@ -42,7 +42,7 @@ impl Nearby {
         let near = {
             let points = comm.join_rows(rows.local.pick(marked(&is_point.local)));
             let index = world.search.index(comm, &points, NEIGHBORS);
-            rows.with(Queries { rows: &rows.local, groups }.search_in(&index).index)
+            rows.with(Queries { rows: &rows.local, groups }.search_together(comm, &index).index)
         };
         let own = group.share(fit.total);
         let points = marked(&is_point.redeal(comm, own.clone())).into_iter().map(|row| row as u32);

@@ -50,7 +50,7 @@ pub fn predict(
     clock.phase("open");
     let mut model = comm.agree(hdf5_turn(|| Model::load(&Store::open(result)?)))?;
     if !config.cluster.levels().is_empty() {
-        model.voters.choose_levels(config.cluster.levels())?;
+        model.voters.choose_levels(comm, config.cluster.levels())?;
     }
     let input = open_for(comm, &model, config)?;
     check_columns(&model, &input)?;

@@ -27,6 +27,8 @@ const CORE_ROWS: usize = 20;
 const FAR_ROWS: usize = 30;
 /// Rows whose keys are tested together.
 const CHUNK: usize = 64;
+/// Ranks compare their keys by counts in this many bins.
+const BINS: usize = 128;
 
 /// Multiples of the golden ratio: all differ, and those below any bound spread evenly over the file.
 #[inline(always)]
@@ -84,6 +86,12 @@ mod raw {
 impl Kept {
     pub fn key(&self) -> u64 {
         key_of(self.row)
+    }
+
+    /// It rises with the key, by four for each doubling.
+    fn bin(&self) -> usize {
+        let leading_bits = |key: u64| (key as f32).to_bits() as usize >> 21;
+        (BINS - 1).saturating_sub(leading_bits(u64::MAX) - leading_bits(self.key()))
     }
 }
 
@@ -267,24 +275,8 @@ impl Sample {
 
     /// Collective. The sample of all ranks, on the root.
     pub fn gather(mut self, comm: &Comm) -> Option<Self> {
-        if comm.size() == 1 {
-            return Some(self);
-        }
-        // The keys alone go first, so that the rows that would lose need not travel.
-        let bare = |group: &Group| {
-            let bare = |kept: &Kept| Kept { point: Vec::new(), values: None, ..*kept };
-            Group { rows: group.rows.iter().map(bare).collect(), ..*group }
-        };
-        let all = Self { groups: self.groups.iter().map(bare).collect() }.joined(comm);
-        let bounds = comm.on_root(|| Vec::from_iter(all.groups.iter().map(|group| group.bounds)));
-        for (group, bounds) in self.groups.iter_mut().zip(bounds) {
-            group.rows.retain(|kept| kept.key() <= bounds[usize::from(kept.in_core)]);
-        }
-        Some(self.joined(comm)).filter(|_| comm.is_root())
-    }
-
-    /// Collective. Joins the ranks' samples in pairs, so that no rank holds more than two.
-    fn joined(mut self, comm: &Comm) -> Self {
+        self.drop_losers(comm);
+        // Samples join in pairs, so that no rank holds more than two.
         for level in 0..comm.size().next_power_of_two().ilog2() {
             let mut leaving = Vec::new();
             if comm.rank().trailing_zeros() == level {
@@ -298,7 +290,33 @@ impl Sample {
                 group.prune(|_, _| ());
             }
         }
-        self
+        comm.is_root().then_some(self)
+    }
+
+    /// Collective. Drops most rows that other ranks' keys beat, so that they need not travel.
+    fn drop_losers(&mut self, comm: &Comm) {
+        // For each group and bin: its rows, and the core rows among them.
+        let mut counts = vec![[[0_u32; 2]; BINS]; self.groups.len()];
+        for (group, counts) in self.groups.iter().zip(&mut counts) {
+            for kept in &group.rows {
+                let [rows, cores] = &mut counts[kept.bin()];
+                (*rows, *cores) = (*rows + 1, *cores + u32::from(kept.in_core));
+            }
+        }
+        comm.sum(counts.as_flattened_mut().as_flattened_mut());
+        for (Group { rule, rows, .. }, counts) in self.groups.iter_mut().zip(counts) {
+            let last_bin = |kind: usize, wanted: usize| {
+                let sums = counts.iter().scan(0, |sum, own| {
+                    *sum += own[kind] as usize;
+                    Some(*sum)
+                });
+                sums.take_while(|&sum| sum < wanted).count()
+            };
+            let (any, core) = (last_bin(0, rule.first), last_bin(1, rule.cores));
+            rows.retain(|kept| {
+                kept.bin() <= any || kept.in_core && kept.bin() <= core || kept.key() <= rule.below
+            });
+        }
     }
 }
 

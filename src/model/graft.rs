@@ -59,7 +59,7 @@ pub fn with_rare_groups<T>(
         (Vec::from_iter(free.into_iter().chain(held).map(with_anchors)), count)
     });
 
-    let grafted = model.graft(groups[..free].iter().map(|group| &group.1))?;
+    let grafted = model.graft(comm, groups[..free].iter().map(|group| &group.1))?;
     let describe = |(index, (group, _)): (usize, &(Vec<usize>, _))| RareGroup {
         rows: (group.len() as f64 * stands_for).round() as usize,
         examples: group.iter().take(EXAMPLES).map(|&at| numbers[at]).collect(),
@@ -70,9 +70,10 @@ pub fn with_rare_groups<T>(
 }
 
 impl Model {
-    /// Grafts the first of `groups`, which hold unprojected rows, that k has room for. Returns how many.
+    /// Collective. Grafts the first of `groups`, which hold unprojected rows, that k has room for. Returns how many.
     fn graft<'a>(
         &mut self,
+        comm: &Comm,
         groups: impl ExactSizeIterator<Item = &'a Array2<f32>>,
     ) -> Result<usize> {
         let Some(Room { real_clusters, most, is_open }) = self.voters.room.take() else {
@@ -86,7 +87,7 @@ impl Model {
         }
         if count > 0 {
             levels[0] += if is_open { count } else { 0 };
-            self.voters.choose_levels(&levels)?;
+            self.voters.choose_levels(comm, &levels)?;
         }
         Ok(count)
     }

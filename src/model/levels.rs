@@ -2,14 +2,15 @@
 //! makes later is the same as the fit's.
 
 use super::voters::{Level, Voters};
+use crate::comm::Comm;
 use crate::error::{Result, refuse};
 use crate::linalg::{Sparse, sum_rows};
 use crate::matrix::RowSlices;
 use ndarray::Array2;
 
 impl Voters {
-    /// Answers for these levels of the tree from now on.
-    pub fn choose_levels(&mut self, levels: &[usize]) -> Result<()> {
+    /// Collective. Answers for these levels of the tree from now on.
+    pub fn choose_levels(&mut self, comm: &Comm, levels: &[usize]) -> Result<()> {
         let Some(tree) = &self.tree else {
             refuse!(
                 "this result holds no tree, so it has only the k that it was fitted with; fit \
@@ -22,19 +23,28 @@ impl Voters {
         let level = |&k: &usize| {
             let mut cluster = tree.clusters(k);
             self.number_by_size(&mut cluster, k);
-            let support = self.ballots.as_ref().map(|ballots| ballots.support_for(&cluster, k));
-            let mut level = self.level(cluster, k, support);
-            if let Some(rivals) = &self.rivals
-                && let Some(votes) = rivals.votes(&level.cluster, &self.rows, k)
-            {
-                level.support = level
-                    .support
-                    .map(|support| contested(&support, &level.cluster, &rivals.group, &votes));
-            }
-            level
+            let support = self.support(comm, &cluster, k);
+            self.level(cluster, k, support)
         };
         self.levels = levels.iter().map(level).collect();
         Ok(())
+    }
+
+    /// Collective. An ensemble's votes on each anchor, where it is in `cluster`, one of `k`.
+    pub fn support(&self, comm: &Comm, cluster: &[u32], k: usize) -> Option<Sparse<f32>> {
+        let mut own = self.ballots.as_ref()?.support_for(comm, cluster, k);
+        if let Some(rivals) = &self.rivals
+            && let Some(votes) = rivals.votes(cluster, &self.rows, k)
+        {
+            let first = comm.share(cluster.len()).start;
+            own = contested(
+                &own,
+                &cluster[first..],
+                rivals.group.get(first..).unwrap_or_default(),
+                &votes,
+            );
+        }
+        Some(comm.join_sparse(own))
     }
 
     fn sizes(&self, cluster: &[u32], k: usize) -> Vec<u64> {

@@ -27,6 +27,8 @@ use std::sync::Arc;
 
 /// With fewer rows than this for each list, a rank's vectors would run half empty.
 const ROWS_PER_LIST: usize = 64;
+/// What a row costs beside its list, in anchors.
+const ROW_COST: usize = 200;
 
 /// How rows are grouped, and so how the shortlists are made.
 #[derive(Debug, Clone)]
@@ -183,9 +185,9 @@ impl Groups {
     }
 
     /// Collective, and not for leaves. What brings all ranks' rows of each group together, and the
-    /// groups after it.
-    pub fn united(&self, comm: &Comm) -> (Moves, Rc<Self>) {
-        let moves = Moves::new(comm, &Vec::from_iter(self.each()));
+    /// groups after it. `cost` is that of a row in each group.
+    pub fn united(&self, comm: &Comm, cost: impl Fn(usize) -> usize) -> (Moves, Rc<Self>) {
+        let moves = Moves::new(comm, &Vec::from_iter(self.each()), cost);
         let groups = self.with_rows(&moves.keys).into();
         (moves, groups)
     }
@@ -213,11 +215,12 @@ impl Queries<'_> {
 
     /// Collective. [`Self::search_in`], where the ranks trade rows if each has few for a list.
     pub fn search_together(&self, comm: &Comm, index: &Index) -> Neighbors {
-        let enough = ROWS_PER_LIST * index.lists().map_or(0, <[_]>::len) * comm.size();
-        if comm.size() == 1 || enough == 0 || comm.total(self.rows.nrows()) >= enough {
-            return self.search_in(index);
-        }
-        let (moves, groups) = self.groups.united(comm);
+        let are_few = |lists: &&[Vec<u32>]| {
+            comm.size() > 1
+                && comm.total(self.rows.nrows()) < ROWS_PER_LIST * lists.len() * comm.size()
+        };
+        let Some(lists) = index.lists().filter(are_few) else { return self.search_in(index) };
+        let (moves, groups) = self.groups.united(comm, |list| ROW_COST + lists[list].len());
         let found = Queries { rows: &moves.forth(comm, self.rows), groups }.search_in(index);
         Neighbors {
             index: moves.back(comm, &found.index),

@@ -118,14 +118,12 @@ fn choose_search(comm: &Comm, fit: &FitRows, exact: bool, seed: Seed) -> Search 
 /// likelihood estimate on a sample: near neighbours' distances differ less as it grows.
 fn intrinsic_dimension(comm: &Comm, fit: &FitRows) -> f64 {
     const NEIGHBORS: usize = 10;
-    let rows = fit.rows.fetch(comm, 0..if comm.is_root() { fit.distinct.min(2048) } else { 0 });
+    let rows = fit.rows.replicate(comm, 0..fit.distinct.min(2048));
+    let own = rows.part(comm.share(rows.nrows().min(512)));
+    let near = Search::exact(rows.ncols()).nearest(&own, &rows, NEIGHBORS + 1);
+    let squared = comm.join_rows(near.squared);
     comm.on_root(|| {
-        let near = Search::exact(rows.ncols()).nearest(
-            &rows.part(0..rows.nrows().min(512)),
-            &rows,
-            NEIGHBORS + 1,
-        );
-        let log_ratios = near.squared.each().flat_map(|squared| {
+        let log_ratios = squared.each().flat_map(|squared| {
             let (last, nearer) = squared.split_last().expect("a row is its own neighbour");
             nearer
                 .iter()

@@ -78,10 +78,10 @@ impl Seeds {
             return;
         }
         let (added, search) = (rows.replicate_rows(comm, &remote), Search::exact(rows.width()));
-        self.points = stack(&self.points, &added);
+        append(&mut self.points, &added);
         let near = nearest_others(comm, &search, &self.points, old).0;
-        self.near.index = stack(&self.near.index, &near.index);
-        self.near.squared = stack(&self.near.squared, &near.squared);
+        append(&mut self.near.index, &near.index);
+        append(&mut self.near.squared, &near.squared);
         self.radius = radii(&self.near);
         let found = search.nearest(&rows.local.pick(own.iter().copied()), &added, 1);
         for ((row, &index), &squared) in own.into_iter().zip(&found.index).zip(&found.squared) {
@@ -93,8 +93,8 @@ impl Seeds {
     }
 }
 
-fn stack<T: Copy>(upper: &Array2<T>, lower: &Array2<T>) -> Array2<T> {
-    matrix([upper.flat(), lower.flat()].concat(), upper.ncols())
+fn append<T: Copy>(upper: &mut Array2<T>, lower: &Array2<T>) {
+    upper.append(ndarray::Axis(0), lower.view()).expect("rows of one width");
 }
 
 /// The squared distance to a point's last neighbour.

@@ -6,7 +6,7 @@ use super::choose_k::{Candidate, choose_k};
 use super::clumps::{Clumping, gather};
 use super::pairs::Pair;
 use super::rivals::Start;
-use super::settle::settle;
+use super::settle::{doubted, settle};
 use super::stored::Tree;
 use super::swayed::Swayed;
 use super::ties::{self, Split};
@@ -65,6 +65,9 @@ pub(super) fn grow_on(
     let of_clumps =
         |pair: &Pair| Pair { ends: pair.ends.map(|at| clump(web.seed_of[at as usize])), ..*pair };
     let pairs = Vec::from_iter(pairs.iter().map(of_clumps));
+    // Seeds that move leave fewer levels.
+    let doubted =
+        (!keeps_parts && 4 * settings.k <= seeds.count()).then(|| doubted(comm, web, &top));
     let bonds = Bonds::new(comm, web, anchoring, &clumping, keeps_parts, &pairs)?;
     let mut upper = ties::merge(bonds.clone(), dimension, keeps_parts);
     let from_root =
@@ -83,11 +86,10 @@ pub(super) fn grow_on(
     let merges = Vec::from_iter(clumping.merges.iter().copied().chain(of_seeds));
 
     let (count, mut seed_of) = (seeds.count(), web.seed_of.clone());
-    // Seeds that move leave fewer levels.
-    if !keeps_parts && 4 * settings.k <= count {
+    if let Some(doubted) = doubted {
         let all = Vec::from_iter(0..count as u32);
         let place =
-            settle(web, &clumping, &Tree::new(&all, count, &merges, clumping.tops.len(), &[]));
+            settle(web, &doubted, &Tree::new(&all, count, &merges, clumping.tops.len(), &[]));
         seed_of.iter_mut().for_each(|seed| *seed = place[*seed as usize]);
     }
     let ties = Vec::from_iter(splits.iter().map(|split| split.tie));

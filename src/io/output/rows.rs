@@ -11,7 +11,8 @@ use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 /// Ranks write whole blocks of this many rows, so that they seldom share a page of the file.
-/// They still do in the fringe lists, and where pages exceed 4 KiB. An NFS client widens a write
+/// They still do in a small input, the fringe lists and the model, and where pages exceed 4 KiB.
+/// An NFS client widens a write
 /// to its cached page, and so can undo another's bytes, unless the file is opened with `O_DSYNC`,
 /// as [`RowWriter`] does there.
 pub const BLOCK_ROWS: usize = 4096;
