@@ -158,12 +158,8 @@ impl Placed<'_> {
     /// Collective. The known rows as (anchor, class), and the pairs between anchors.
     pub fn on_anchors(&self, data: &Data, anchors: &Array2<f32>) -> (Vec<[u32; 2]>, Vec<Pair>) {
         let anchor_of = self.look_up(data.comm, |rows| {
-            data.search
-                .queries(rows)
-                .nearest(data.comm, anchors, 1)
-                .index
-                .into_raw_vec_and_offset()
-                .0
+            let nearest = data.search.queries(rows).nearest(data.comm, anchors, 1);
+            nearest.index.into_raw_vec_and_offset().0
         });
         let Guide { known, pairs } = &self.guide;
         let known =

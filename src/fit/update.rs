@@ -241,8 +241,8 @@ fn thin(all: &Reservoir, clusters: &[u32], capacity: usize) -> Reservoir {
     pick(all, &kept)
 }
 
-/// Collective. Gives `voters` the level whose clusters are the anchors' labels, under their lasting numbers:
-/// those in `live`, and then new ones from `first_unused` on. Returns the new ones.
+/// Collective. Gives `voters` the level whose clusters are the anchors' labels, under their lasting
+/// numbers: those in `live`, and then new ones from `first_unused` on. Returns the new ones.
 fn number_clusters(
     comm: &Comm,
     voters: &mut Voters,

@@ -12,9 +12,8 @@ use std::path::{Path, PathBuf};
 
 /// Ranks write whole blocks of this many rows, so that they seldom share a page of the file.
 /// They still do in a small input, the fringe lists and the model, and where pages exceed 4 KiB.
-/// An NFS client widens a write
-/// to its cached page, and so can undo another's bytes, unless the file is opened with `O_DSYNC`,
-/// as [`RowWriter`] does there.
+/// An NFS client widens a write to its cached page, and so can undo another's bytes, unless the
+/// file is opened with `O_DSYNC`, as [`RowWriter`] does there.
 pub const BLOCK_ROWS: usize = 4096;
 
 /// Where a per-row dataset lies in the file.
