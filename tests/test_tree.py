@@ -66,6 +66,16 @@ def test_auto_says_when_there_are_no_clusters(tmp_path, draw, columns):
     assert "the data have no clusters" in printed and "clusters  1," in printed
 
 
+def test_auto_seldom_takes_a_chance_gap_in_one_column_for_a_border(tmp_path):
+    draws = (np.random.default_rng(seed).uniform(size=(3000, 1)) for seed in range(19, 31))
+    assert sum(cluster(save(tmp_path / "data.h5", x)).summary["k"] > 1 for x in draws) <= 2
+
+
+def test_auto_gives_a_lone_seed_in_a_tail_no_cluster(tmp_path):
+    succeed("generate", "flower", "--rows", 1_000_000, "-o", tmp_path / "flower.h5")
+    assert cluster(tmp_path / "flower.h5", seed=33).summary["k"] == 13
+
+
 def test_auto_names_the_coarser_level(tmp_path):
     x, y = blobs([500] * 6, spacing=0)
     x[:, 0] += 1000 * (y // 3) + 7 * (y % 3)

@@ -2,6 +2,7 @@
 
 use super::ties::Split;
 use crate::matrix::arg_max;
+use crate::survey::FEWEST_ROWS;
 use serde::{Deserialize, Serialize};
 
 /// Below this many dimensions a thin shape leaks as little as a real border, so only a valley
@@ -10,6 +11,10 @@ const FEW_DIMENSIONS: f32 = 3.5;
 /// A valley is real from this depth, plus the chance depth on a border of its length.
 const LEAST_VALLEY: f32 = 0.25;
 const CHANCE_VALLEY: f32 = 1.0;
+/// A line has a border at every gap, so chance digs this much deeper there. That holds for sides
+/// that are no farther apart than the halves of an even bar.
+const CHANCE_ON_LINE: f32 = 0.75;
+const BAR_SEPARATION: f32 = 1.75;
 /// In more dimensions, a real border leaks less than this. A cut through one lump leaks 0.2 to 1.
 const MOST_LEAK: f32 = 0.13;
 /// A border that leaks less than this is clear space.
@@ -43,12 +48,20 @@ impl Split {
         self.leak < NO_LEAK || self.separation > CLEAR_SEPARATION && self.leak < CLEAR_LEAK
     }
 
+    /// Whether the rows thin out at the border by more than chance. A seed or two in a tail have no
+    /// density of their own to fall from.
+    fn has_valley(&self, dimension: f32) -> bool {
+        let is_line =
+            f32::from(self.separation < BAR_SEPARATION) * (2.0 - dimension).clamp(0.0, 1.0);
+        let chance = (CHANCE_VALLEY + is_line * CHANCE_ON_LINE) / (self.border + 0.3).sqrt();
+        self.seeds >= FEWEST_ROWS as f32 && self.valley > LEAST_VALLEY + chance
+    }
+
     /// Whether it is more than a cut through one lump.
     pub(super) fn is_real(&self, dimension: f32) -> bool {
-        let has_valley = self.valley > LEAST_VALLEY + CHANCE_VALLEY / (self.border + 0.3).sqrt();
         let is_narrow = dimension >= FEW_DIMENSIONS && self.leak < MOST_LEAK;
         (self.rows >= LEAST_ROWS || self.share > 0.1)
-            && (has_valley || is_narrow || self.is_clear())
+            && (self.has_valley(dimension) || is_narrow || self.is_clear())
     }
 
     /// Above 0 if the clusters gain by it.

@@ -60,6 +60,8 @@ pub struct Split {
     pub rows: f32,
     /// Their share of all rows.
     pub share: f32,
+    /// The seeds on the side that has fewer.
+    pub seeds: f32,
     /// The log of the fall in density from the sparser side to the border.
     pub valley: f32,
     /// The seeds on the border.
@@ -157,6 +159,7 @@ impl Linkage for Ties {
             tie: self.pull(a, b, bond) - self.apart(a, b, separation),
             rows: a.rows.min(b.rows),
             share: a.rows.min(b.rows) / self.total_rows,
+            seeds: a.seeds.min(b.seeds),
             valley: self.valley(a, b, bond),
             border: bond.border,
             separation: separation.min(1e6) as f32,
