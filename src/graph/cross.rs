@@ -104,9 +104,9 @@ fn sum_in_shares(comm: &Comm, own: Sparse<u64>) -> Sparse<u64> {
 /// Builds a sparse matrix row by row, summing entries that meet.
 struct RowBuilder {
     sums: Vec<u64>,
-    /// The open row's columns are `touched[..open]`; one spare slot lets `add` skip a branch.
-    touched: Vec<u32>,
-    open: usize,
+    /// A bit for each of the open row's columns, and one for each of those words that has any.
+    touched: Vec<u64>,
+    touched_words: Vec<u64>,
     starts: Vec<usize>,
     columns: Vec<u32>,
     values: Vec<u64>,
@@ -114,26 +114,39 @@ struct RowBuilder {
 
 impl RowBuilder {
     fn new(columns: usize) -> Self {
-        let (sums, touched) = (vec![0; columns], vec![0; columns + 1]);
-        Self { sums, touched, open: 0, starts: vec![0], columns: Vec::new(), values: Vec::new() }
+        Self {
+            sums: vec![0; columns],
+            touched: vec![0; columns.div_ceil(64)],
+            touched_words: vec![0; columns.div_ceil(64 * 64)],
+            starts: vec![0],
+            columns: Vec::new(),
+            values: Vec::new(),
+        }
     }
 
     #[inline(always)]
     fn add(&mut self, entries: impl Iterator<Item = (u32, u64)>) {
-        let (sums, touched, mut open) = (&mut self.sums[..], &mut self.touched[..], self.open);
+        let (sums, touched, words) =
+            (&mut self.sums[..], &mut self.touched[..], &mut self.touched_words[..]);
         for (column, value) in entries {
-            let sum = sums[column as usize];
-            (sums[column as usize], touched[open]) = (sum + value, column);
-            open += usize::from((sum == 0) & (value != 0));
+            let (column, word) = (column as usize, column as usize / 64);
+            sums[column] += value;
+            touched[word] |= 1 << (column % 64);
+            words[word / 64] |= 1 << (word % 64);
         }
-        self.open = open;
     }
 
     fn end_row(&mut self) {
-        let touched = &mut self.touched[..std::mem::take(&mut self.open)];
-        touched.sort_unstable();
-        self.columns.extend_from_slice(touched);
-        self.values.extend(touched.iter().map(|&c| std::mem::take(&mut self.sums[c as usize])));
+        for at in 0..self.touched_words.len() {
+            for word in take_bits(&mut self.touched_words, at) {
+                for column in take_bits(&mut self.touched, word) {
+                    if let sum @ 1.. = std::mem::take(&mut self.sums[column]) {
+                        self.columns.push(column as u32);
+                        self.values.push(sum);
+                    }
+                }
+            }
+        }
         self.starts.push(self.columns.len());
     }
 
@@ -145,6 +158,16 @@ impl RowBuilder {
             self.values,
         )
     }
+}
+
+/// Clears one word of a set of bits, and returns the rising numbers of those that it had.
+fn take_bits(words: &mut [u64], word: usize) -> impl Iterator<Item = usize> + use<> {
+    let mut bits = std::mem::take(&mut words[word]);
+    std::iter::from_fn(move || {
+        let lowest = std::num::NonZero::new(bits)?.trailing_zeros();
+        bits &= bits - 1;
+        Some(64 * word + lowest as usize)
+    })
 }
 
 #[cfg(test)]
