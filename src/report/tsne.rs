@@ -14,7 +14,9 @@ const PERPLEXITY: usize = 25;
 /// Fewer rows than this have no neighbourhoods to keep.
 pub const LEAST_ROWS: usize = 20;
 /// Rounds in which neighbours pull extra hard, which gathers the clusters, and rounds in all.
-const ROUNDS: (usize, usize) = (125, 400);
+const ROUNDS: (usize, usize) = (60, 200);
+/// The learning rate is the number of rows over this. A lower rate needs more rounds.
+const ROWS_PER_RATE: f32 = 6.0;
 /// Barnes and Hut's opening angle: larger is quicker and rougher.
 const THETA: f32 = 0.7;
 /// The layout starts from the principal components, shrunk to this size, which keeps the clusters'
@@ -51,7 +53,7 @@ pub fn lay_out(points: &Array2<f32>) -> Result<Array2<f32>> {
     let descend = || {
         let mut tsne = tSNE::<f32, _>::new(&neighbors);
         tsne.perplexity(perplexity as f32)
-            .learning_rate((points.nrows() as f32 / 12.0).max(10.0))
+            .learning_rate((points.nrows() as f32 / ROWS_PER_RATE).max(10.0))
             .stop_lying_epoch(ROUNDS.0)
             .momentum_switch_epoch(ROUNDS.0)
             .epochs(ROUNDS.1)
