@@ -21,6 +21,14 @@ def test_a_file_larger_than_the_fit(tmp_path, columns):
     assert_same_results([cluster(path, ranks, k=5, fit_rows=9000, members=6) for ranks in counts])
 
 
+def test_ranks_that_take_several_hyperslabs_each(tmp_path):
+    path = save(tmp_path / "data.h5", blobs([300_001] * 3, spacing=5)[0].astype("f4"))
+    results = [cluster(path, ranks, k=3, members=2) for ranks in (1, 3, Threads(2))]
+    assert_same_results(results)
+    for name in ("clusters/typical_row", "clusters/example_rows", "sample/rows"):
+        assert all(np.array_equal(result[name], results[0][name]) for result in results)
+
+
 def test_more_fit_rows_than_the_members_pool(tmp_path):
     x, y = blobs([15_000] * 3, 10, spacing=8)
     path = save(tmp_path / "data.h5", x.astype("f4"))

@@ -153,6 +153,10 @@ impl Source for InMemory<'_> {
         Tile::row_values(self.given.table.entries_per_row(), self.columns())
     }
 
+    fn jumps_freely(&self) -> bool {
+        true
+    }
+
     fn column_names(&self) -> Option<&[String]> {
         self.given.column_names.as_deref()
     }

@@ -40,6 +40,11 @@ pub trait Source {
         0
     }
 
+    /// Whether the label pass can skip rows at no cost.
+    fn jumps_freely(&self) -> bool {
+        false
+    }
+
     /// Names a value's place for a message.
     fn place(&self, row: usize, column: usize) -> String;
 
@@ -115,6 +120,10 @@ impl Source for Input {
 
     fn rows_to_hold(&self, ranks: usize) -> usize {
         self.rows_to_hold(ranks)
+    }
+
+    fn jumps_freely(&self) -> bool {
+        self.jumps_freely()
     }
 
     fn place(&self, row: usize, column: usize) -> String {

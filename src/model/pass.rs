@@ -18,6 +18,10 @@ use std::ops::Range;
 const ROUND_VALUES: usize = 1 << 26;
 /// A small input is dealt in shorter blocks, about this many to a rank, so that all have work.
 const LEAST_BLOCKS: usize = 16;
+/// In a sorted input some stretches are slower to label than others, so each rank takes up to this
+/// many hyperslabs from all over it, of at least so many batches.
+const MOST_SLABS: usize = 16;
+const SLAB_BATCHES: usize = 2;
 
 /// Rows that are searched together: enough to fill the inverted lists' tiles.
 pub fn batch_rows(columns: usize) -> usize {
@@ -138,12 +142,13 @@ pub fn label_rows_with(
             "this result has format version 1, which holds nothing to score outliers by; fit again"
         );
     }
-    let block = (source.rows() / (LEAST_BLOCKS * comm.size())).next_power_of_two().min(BLOCK_ROWS);
-    let own = block_share(source.rows(), block, comm.rank(), comm.size());
     let row_values = source.row_values().max(model.preparation.width());
     let (batch, solo) = (batch_rows(row_values), Comm::solo());
+    // The ranks' lists of fringes are joined in rank order.
+    let may_jump = source.jumps_freely() && !model.voters.lists_fringes;
+    let own = own_batches(comm, source.rows(), batch, may_jump);
     // Ranks with one batch each lose nothing by waiting for each other, and so share their search.
-    let count = comm.largest(own.len().div_ceil(batch));
+    let count = comm.largest(own.len());
     let team = if count == 1 { comm } else { &solo };
 
     let preparer = model.preparation.preparer(source);
@@ -160,8 +165,7 @@ pub fn label_rows_with(
     };
 
     let per_round = (ROUND_VALUES / (batch * row_values)).clamp(1, 64);
-    let edge = |number: usize| own.end.min(own.start + number * batch);
-    let mut batches = (0..count).map(|number| edge(number)..edge(number + 1));
+    let mut batches = own.into_iter().chain(std::iter::repeat(0..0)).take(count);
     let rounds = count.div_ceil(per_round);
     let mut progress = clock.progress(rounds);
     for _ in 0..rounds {
@@ -169,6 +173,20 @@ pub fn label_rows_with(
         progress.step();
     }
     Ok(())
+}
+
+/// This rank's rising part of all `rows`, in ranges of at most `batch`.
+fn own_batches(comm: &Comm, rows: usize, batch: usize, may_jump: bool) -> Vec<Range<usize>> {
+    let ranks = comm.size();
+    let block = (rows / (LEAST_BLOCKS * ranks)).next_power_of_two().min(BLOCK_ROWS);
+    let most = if may_jump && ranks > 1 { MOST_SLABS } else { 1 };
+    let slabs =
+        ranks * (rows / ranks / (SLAB_BATCHES * batch).max(LEAST_BLOCKS * block)).clamp(1, most);
+    let batches = |slab: usize| {
+        let own = block_share(rows, block, slab, slabs);
+        own.clone().step_by(batch).map(move |first| first..own.end.min(first + batch))
+    };
+    (comm.rank()..slabs).step_by(ranks).flat_map(batches).collect()
 }
 
 /// Refuses rows whose columns are not those of the fit.
@@ -188,5 +206,26 @@ pub fn check_columns(model: &Model, source: &dyn Source) -> Result<()> {
             refuse!("column {at} is {new:?} in the input, but was {old:?} in the fit; {REMEDY}")
         }
         None => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::comm::{Stop, on_threads};
+
+    #[test]
+    fn the_ranks_batches_tile_the_rows_and_span_a_large_input() {
+        for (rows, ranks) in [(0, 2), (3, 5), (70_001, 7), (9_000_001, 3)] {
+            let job = |comm: &Comm| {
+                let own = own_batches(comm, rows, 50_000, true);
+                assert!(rows < 1 << 20 || own[own.len() - 1].end - own[0].start > rows * 9 / 10);
+                Ok(comm.all_gather(&Vec::from_iter(own.iter().map(|own| [own.start, own.end]))))
+            };
+            let mut all = on_threads(ranks, &Stop::default(), job).unwrap();
+            all.sort_unstable();
+            let follow = |end, &[start, next]: &[usize; 2]| (start == end).then_some(next);
+            assert_eq!(all.iter().try_fold(0, follow), Some(rows));
+        }
     }
 }

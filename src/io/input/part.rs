@@ -34,6 +34,11 @@ pub trait Matrix {
         0
     }
 
+    /// Whether a read costs no more for starting far from the last one.
+    fn jumps_freely(&self) -> bool {
+        false
+    }
+
     /// The bytes that a row takes in a tile, if it has `columns`.
     fn row_bytes(&self, columns: usize) -> usize {
         // An entry is a column's number and a double.

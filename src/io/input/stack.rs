@@ -247,6 +247,14 @@ impl Input {
         )
     }
 
+    /// Whether the label pass can skip rows at no cost. The side columns that it reads may be
+    /// compressed.
+    pub fn jumps_freely(&self) -> bool {
+        let sides = [Side::Truth, Side::Within, Side::MemberLabels(0)];
+        !sides.into_iter().any(|side| self.has(side))
+            && self.parts.iter().all(|(_, part)| part.matrix.jumps_freely())
+    }
+
     fn part_of(&self, rows: Range<usize>) -> (&Part, Range<usize>) {
         let (own, part) = &self.parts[self.parts.partition_point(|(own, _)| own.end <= rows.start)];
         (part, rows.start - own.start..rows.end - own.start)

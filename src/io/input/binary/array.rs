@@ -141,6 +141,11 @@ impl Array {
         }
     }
 
+    /// Whether it lies in the file as it is read.
+    pub fn is_plain(&self) -> bool {
+        matches!(&*self.storage, Storage::Raw(_)) && self.geometry.is_in_order()
+    }
+
     /// How many times one pass must inflate each chunk.
     pub fn rereads(&self) -> usize {
         let is_kept = self.windows_per_chunk == 1 || pieces::has_room(self.inflated_bytes());

@@ -139,6 +139,10 @@ impl Matrix for Dense {
         arrays.map(|runs| runs[0].first.array.inflated_bytes()).fold(0, usize::saturating_add)
     }
 
+    fn jumps_freely(&self) -> bool {
+        self.runs.iter().all(|run| run.first.array.is_plain())
+    }
+
     fn row_bytes(&self, columns: usize) -> usize {
         columns * if self.is_single() { 4 } else { 8 }
     }
